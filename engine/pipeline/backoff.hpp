@@ -3,6 +3,7 @@
 #include <chrono>
 #include <thread>
 
+#include "engine/pipeline/tuning.hpp"
 #include "engine/trace/counters.hpp"
 
 namespace gpuferry::detail {
@@ -20,7 +21,7 @@ class Backoff {
     const Clock::duration waited = now - since_;
     if (waited > microseconds(3000)) {
       std::this_thread::sleep_for(microseconds(50));
-    } else if (waited > microseconds(30)) {
+    } else if (waited > tuning.spin_before_yield) {
       std::this_thread::yield();
     }
     for (int spin = 0; spin < 8; ++spin) {

@@ -1,13 +1,15 @@
 #include "engine/pipeline/convoy.hpp"
 
 #include "engine/pipeline/backoff.hpp"
+#include "engine/pipeline/stint.hpp"
 
 namespace gpuferry::detail {
 
 void Convoy::drain() {
   std::int64_t steps = 0;
   std::size_t helped = 0;
-  for (Backoff backoff;;) {
+  Stint stint;
+  for (Backoff backoff;; stint.yield_if_over()) {
     bool moved = dealer.deal();
     bool settled = true;
     std::uint64_t taken = 0;

@@ -121,6 +121,9 @@ void Run::work_until(Done done) {
   Clock::duration idle{};
   for (Backoff backoff;;) {
     throw_if_failed();
+    if (helpers_ > 0) {
+      stint_.yield_if_over();
+    }
     attend();
     // With no step there is one chunk, so the copies tell how far the run has come.
     const bool returns = outbound_ && outbound_->leaves_device();

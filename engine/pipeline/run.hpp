@@ -8,6 +8,7 @@
 #include "engine/pipeline/inbound.hpp"
 #include "engine/pipeline/outbound.hpp"
 #include "engine/pipeline/step.hpp"
+#include "engine/pipeline/stint.hpp"
 #include "engine/pipeline/workers.hpp"
 
 namespace gpuferry::detail {
@@ -98,6 +99,7 @@ class Run final : private Errand {
   Event landed_;                    ///< Of the latest chunk.
   StreamTimer step_timer_{lane_.timing, Track::compute, lane_.compute};
   Clock::duration step_time_{};  ///< On the host.
+  Stint stint_;                  ///< Of the driving thread.
 
   /// Until then the driving thread queues the copies.
   alignas(cache_line) std::atomic<Clock::time_point> attended_until_{};

@@ -29,6 +29,14 @@ struct Tuning {
   std::chrono::microseconds idle_spin{500};
   std::chrono::nanoseconds poll_interval{2000};
 
+  /// Longer than the wait for a copy: on a busy host, a thread that yields is gone for
+  /// milliseconds.
+  std::chrono::microseconds spin_before_yield{250};
+
+  /// Less than the system's time slice on a host with many cores.
+  std::chrono::microseconds stint{2000};
+  std::chrono::microseconds short_chore{300};
+
   /// Workers queue a GPU's copies only once the driving thread has not done so for this long.
   std::chrono::microseconds driver_absence{120};
 

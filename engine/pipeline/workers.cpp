@@ -11,6 +11,7 @@
 
 #include "engine/device/machine.hpp"
 #include "engine/pipeline/backoff.hpp"
+#include "engine/pipeline/stint.hpp"
 #include "engine/pipeline/tuning.hpp"
 #include "engine/trace/nvtx.hpp"
 
@@ -145,7 +146,8 @@ void Workers::work(int index) {
   name_this_thread(("gpuferry " + std::to_string(index)).c_str());
   do {
     rouse_some();
-    for (Backoff backoff; !stopping_;) {
+    Stint stint;
+    for (Backoff backoff; !stopping_; stint.yield_if_over()) {
       if (visit_boards()) {
         backoff.reset();
       } else if (backoff.wait() > tuning.idle_spin) {
