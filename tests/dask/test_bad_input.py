@@ -140,6 +140,12 @@ def test_an_absent_gpu_names_the_worker(client, files):
         gd.stats(files, client=client, device="cuda:31")
 
 
+def test_a_misspelt_device_blames_no_file(client, files):
+    with pytest.raises(ValueError, match='"cdua" is not a device') as refusal:
+        gd.stats(files, client=client, device="cdua")
+    assert ".parquet" not in str(refusal.value)
+
+
 def test_wrong_arguments(client, files, tmp_path):
     with pytest.raises(FileNotFoundError, match="absent"):
         gd.stats(tmp_path / "absent", client=client)

@@ -114,6 +114,12 @@ def test_where_the_result_goes(engine, device):
     assert_same(engine.inverse_transform(scaler, scaled, dtype="int32"), whole)
 
 
+@pytest.mark.parametrize("kind", [gf.Scaler, gf.Engine])
+def test_an_unknown_argument_names_the_public_class(kind):
+    with pytest.raises(TypeError, match=rf"^{kind.__name__}\.__init__\(\) .*'colour'"):
+        kind(colour="red")
+
+
 def test_refusals_leave_the_scaler_as_it_was(tmp_path):
     x = table()
     for call in (gf.Scaler().transform, lambda _: gf.Scaler().save(tmp_path / "never.json")):

@@ -31,6 +31,7 @@ class Placement:
 
     @classmethod
     def on(cls, client: Client, device: Device) -> Self:
+        Engine(device).close()  # A misspelt name is refused here, where no partition is blamed.
         threads: dict[str, int] = {}
         turns: dict[str, int] = {}
         workers: Counter[str] = Counter()

@@ -27,6 +27,8 @@ class EngineBase:
         self._configure(device, threads, (chunk, host_memory, device_memory, result_cache))
         self._start()
 
+    __init__.__qualname__ = "Engine.__init__"  # For Python's errors about its arguments.
+
     @classmethod
     def _unstarted(cls) -> Self:
         engine = cls.__new__(cls)

@@ -39,6 +39,8 @@ class ScalerBase:
             )
         )
 
+    __init__.__qualname__ = "Scaler.__init__"  # For Python's errors about its arguments.
+
     def _hold(self, native: _core.Scaler) -> Self:
         self._native = native
         self._fitting = threading.Lock()
