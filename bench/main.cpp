@@ -27,7 +27,7 @@ std::vector<Row> all_rows() {
       {"download", download_rows},      {"zscore", zscore_row},
       {"minmax-10M", minmax_row},       {"out-of-core", out_of_core_row},
       {"resident", resident_rows},      {"start", start_rows},
-      {"bandwidth", bandwidth_row},
+      {"bandwidth", bandwidth_row},     {"growth", growth_rows},
 #endif
       {"cpu", cpu_row, false},          {"trace", trace_rows, false},
       {"plan", plan_rows, false, true},
@@ -89,6 +89,9 @@ int run(const Request& request) {
   bench.report.add_hardware(
       "GPU", gpus.empty() ? "none is usable, so only the CPU is measured"
                           : fmt::format("{}, {}", gpus[0].product, format_size(gpus[0].memory)));
+  if (gpus.empty() && request.rows.empty()) {
+    bench.report.add_skipped("the GPU's rows", "there is no GPU");
+  }
   measure_host_ceilings(bench);
 #if GPUFERRY_WITH_CUDA
   if (std::ranges::any_of(rows, &Row::needs_gpu)) {

@@ -131,7 +131,7 @@ void plan_rows(Bench& bench) {
     if (const std::size_t bytes = std::size_t{1} << power; bytes <= memory / 4) {
       measure_planned_size(bench, settings, bytes);
     } else {
-      bench.report.add_hardware("left out", format_size(bytes) + ", for lack of host memory");
+      bench.report.add_skipped("plan at " + format_size(bytes), "too little host memory");
     }
   }
 }

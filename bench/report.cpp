@@ -120,6 +120,11 @@ void Report::add_failure(const std::string& row, const std::string& message) {
   failures_.emplace_back(row, message);
 }
 
+void Report::add_skipped(const std::string& row, const std::string& reason) {
+  print_line(fmt::format("{:<24}skipped: {}", row, reason));
+  skipped_.emplace_back(row, reason);
+}
+
 void Report::write_json(const std::filesystem::path& path) const {
   Json rows = Json::array();
   for (const Result& result : results_) {
@@ -128,7 +133,8 @@ void Report::write_json(const std::filesystem::path& path) const {
   const Json all = {{"hardware", json_of(hardware_)},
                     {"ceilings_gb_per_s", json_of(ceilings_)},
                     {"rows", rows},
-                    {"failures", json_of(failures_)}};
+                    {"failures", json_of(failures_)},
+                    {"skipped", json_of(skipped_)}};
   std::ofstream file(path);
   if (!(file << all.dump(2) << '\n' << std::flush)) {
     throw std::runtime_error(path.string() + " cannot be written. Check its folder.");

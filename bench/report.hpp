@@ -43,6 +43,7 @@ class Report {
 
   void add(Result result);
   void add_failure(const std::string& row, const std::string& message);
+  void add_skipped(const std::string& row, const std::string& reason);
 
   [[nodiscard]] bool has_failures() const noexcept { return !failures_.empty(); }
   void write_json(const std::filesystem::path& path) const;
@@ -52,6 +53,7 @@ class Report {
   std::vector<std::pair<std::string, double>> ceilings_;
   std::vector<Result> results_;
   std::vector<std::pair<std::string, std::string>> failures_;
+  std::vector<std::pair<std::string, std::string>> skipped_;
 };
 
 }  // namespace gpuferry::bench

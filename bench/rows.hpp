@@ -64,6 +64,7 @@ void download_rows(Bench& bench);
 void zscore_row(Bench& bench);
 void minmax_row(Bench& bench);
 void out_of_core_row(Bench& bench);
+void growth_rows(Bench& bench);
 void resident_rows(Bench& bench);
 void start_rows(Bench& bench);
 void bandwidth_row(Bench& bench);

@@ -3,8 +3,9 @@
 
     bench/speed.py FOLDER
 
-It takes about eight minutes and an idle GPU, and writes bench.json, plan.json and peers.json. Use
-`./dev python` after `./dev build`, or put dist/python on PYTHONPATH.
+It takes about ten minutes and an idle GPU, and writes bench.json, plan.json and peers.json. What
+failed, or lacks a peer or hardware, is listed as not run. Use `./dev python` after `./dev build`,
+or put dist/python on PYTHONPATH.
 """
 
 import argparse
@@ -39,7 +40,7 @@ def main() -> int:
         parser.error("PYTHONPATH leads to no build of gpuferry that has gpuferry-bench.")
     folder.mkdir(parents=True, exist_ok=True)
 
-    found: list[verdicts.Verdict] = []
+    found: list[verdicts.Finding] = []
     failed = []
     for name, command, read in [
         ("bench", [str(program)], verdicts.from_cpp),
@@ -52,6 +53,8 @@ def main() -> int:
             failed.append(name)
         if record.exists():
             found += read(json.loads(record.read_text()))
+        else:
+            found.append(verdicts.Gap(f"all of {name}", "it wrote no record"))
     print(f"\n{verdicts.listing(found)}")
     if failed:
         print(f"speed.py: rows of {', '.join(failed)} failed. See above.", file=sys.stderr)

@@ -110,6 +110,7 @@ void out_of_core_row(Bench& bench) {
 
   EngineOptions options = bench.settings.on_gpu();
   options.device_memory = budget.bytes();
+  options.host_memory = budget.bytes();
   Engine engine(options);
   Trial trial;
   trial.prepare = [&] { spoil_on_host(table, out.data()); };
@@ -126,13 +127,21 @@ void out_of_core_row(Bench& bench) {
   const std::optional<Timing> plain = bench.measure_plain(1, until_done(trial));
 
   const GpuCeilings& link = bench.ceilings;
-  const double peak_mib = static_cast<double>(engine.memory().device_working_peak) / (1U << 20U);
-  bench.report.add({.name = "out-of-core",
-                    .bytes = table.bytes(),
-                    .timing = timing,
-                    .plain = plain,
-                    .score = in_link_times(table.bytes(), timing, {link.up, link.both_ways}, 1.35),
-                    .extras = {{"device MiB", peak_mib}}});
+  bench.report.add(
+      {.name = "out-of-core",
+       .bytes = table.bytes(),
+       .timing = timing,
+       .plain = plain,
+       .score = in_link_times(table.bytes(), timing, {link.up, link.both_ways}, 1.35)});
+  const MemoryUse use = engine.memory();
+  for (const auto& [name, peak] : {std::pair("budget-device", use.device_working_peak),
+                                   std::pair("budget-host", use.host_working_peak)}) {
+    const double share = static_cast<double>(peak) / static_cast<double>(budget.bytes());
+    bench.report.add({.name = name,
+                      .bytes = table.bytes(),
+                      .timing = timing,
+                      .score = {.ratio = share, .unit = "budget", .at_most = 1}});
+  }
 }
 
 }  // namespace gpuferry::bench

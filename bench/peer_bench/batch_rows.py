@@ -128,5 +128,6 @@ def batches(bench: Bench, row: Row) -> None:
     row.score("gpuferry, in order", link / ours, "link", at_least=0.85)
     ours, theirs = both("shuffled", shuffle=True)
     row.score("gpuferry, shuffled", theirs / ours, "PyTorch", at_least=5)
-    ours, _ = both("cached, shuffled", shuffle=True, cache=True)
-    row.score("gpuferry, cached, shuffled", link / ours, "link", at_least=5)
+    for kind, shuffle in ("cached, in order", False), ("cached, shuffled", True):
+        ours, _ = both(kind, shuffle=shuffle, cache=True)
+        row.score(f"gpuferry, {kind}", link / ours, "link", at_least=5)

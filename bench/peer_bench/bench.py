@@ -178,3 +178,8 @@ class Row:
             entry = next(each for each in self._record["contenders"] if each["name"] == name)
             score: Score = {"ratio": ratio, "unit": unit, "at_least": at_least, "at_most": at_most}
             entry.setdefault("scores", []).append(score)
+        elif at_least is not None or at_most is not None:
+            self.leave_unmeasured(f"{name} against {unit}", "one of the two has no time")
+
+    def leave_unmeasured(self, target: str, reason: str) -> None:
+        self._record.setdefault("unmeasured", {})[target] = reason

@@ -180,6 +180,8 @@ def cpu(bench: Bench, row: Row) -> None:
     over_numpy, over_torch = _on_cpu(bench, row, cores)
     row.score("gpuferry", over_numpy, "NumPy", at_least=8 if cores >= 16 else None)
     row.score("gpuferry", over_torch, "PyTorch", at_least=2 if cores >= 16 else None)
+    if cores < 16:
+        row.leave_unmeasured("the targets on 16 cores", f"there are {cores}")
 
 
 def cpu_2_cores(bench: Bench, row: Row) -> None:

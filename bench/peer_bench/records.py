@@ -29,6 +29,7 @@ class RowRecord(TypedDict):
     contenders: list[Contender]
     job: NotRequired[str]
     bytes: NotRequired[int]
+    unmeasured: NotRequired[dict[str, str]]  # Targets that have no figure, and why.
     skipped: NotRequired[str]
     error: NotRequired[str]
 
