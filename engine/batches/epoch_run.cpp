@@ -6,6 +6,7 @@
 #include "engine/jobs/access.hpp"
 #include "engine/jobs/job_crew.hpp"
 #include "engine/pipeline/backoff.hpp"
+#include "engine/pipeline/stint.hpp"
 #include "engine/trace/recorder.hpp"
 
 namespace gpuferry::detail {
@@ -116,7 +117,9 @@ void EpochRun::make_ahead() {
 
 template <class Done>
 void EpochRun::work_until(Done done) {
+  Stint stint;
   for (Backoff backoff; !done(); tick()) {
+    stint.yield_if_over();
     if (make_more() || (!failure_ && reader_.lend_a_hand())) {
       backoff.reset();
     } else {

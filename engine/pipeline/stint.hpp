@@ -12,7 +12,7 @@ namespace gpuferry::detail {
 /// core between chores, a little before the system would take it.
 class Stint {
  public:
-  /// Call it where the thread holds nothing. It returns at once unless others want the core.
+  /// Call it where the thread holds no slice or role. It costs little unless the core is wanted.
   void yield_if_over() noexcept {
     if (is_over(Clock::now())) {
       std::this_thread::yield();
