@@ -37,7 +37,7 @@ dependencies:
   - scikit-build-core>=0.11
   - numpy=2
   - pip
-  - pytest>=8
+  - pytest>=9
   - scikit-learn=1
   - ml_dtypes
   - matplotlib-base=3

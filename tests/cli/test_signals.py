@@ -150,8 +150,7 @@ def test_a_half_written_file_and_its_side_files_leave_nothing(
 ) -> None:
     old = old_of_each_format
     scaler, trace = (OldOutput(tmp_path / name, "a.json") for name in ("scalers", "traces"))
-    if number == signal.SIGKILL and not has_nameless_files(old.path.parent):
-        pytest.skip("this file system has no nameless files")
+    may_litter = number == signal.SIGKILL and not has_nameless_files(old.path.parent)
     side_files = "--save-scaler", scaler.path, "--trace", trace.path
     with started("normalize", long_job, "-o", old.path, *side_files) as process:
         wait_until(process, lambda: is_writing_in(process, old.path.parent))
@@ -159,4 +158,7 @@ def test_a_half_written_file_and_its_side_files_leave_nothing(
             assert_stops(process, number)
     assert process.returncode == -number
     for each in old, scaler, trace:
+        if may_litter:
+            for stray in set(each.path.parent.iterdir()) - {each.path}:
+                stray.unlink()
         each.assert_untouched()

@@ -76,6 +76,34 @@ def test_an_input_that_shrinks(engine, tmp_path, name):
     assert_every_job_fails(engine, source, tmp_path / "out", ValueError, f"{name}.* is truncated")
 
 
+@pytest.mark.parametrize("name", ["a.npy", "a.safetensors", "a.csv"])
+@pytest.mark.parametrize(
+    ("fault", "kind", "words"),
+    [
+        (lambda path: os.truncate(path, path.stat().st_size // 2), ValueError, "is truncated"),
+        (fail_reads_of, OSError, "cannot read"),
+    ],
+    ids=["shrinks", "unreadable"],
+)
+def test_a_fault_in_the_middle_of_a_job(device, tmp_path, name, fault, kind, words):
+    path, out = tmp_path / name, tmp_path / "out.npy"
+    write(path, table(500_000, 4, "float64"))
+    out.write_bytes(b"old")
+    faults = [fault]
+
+    def step(chunk):
+        while faults:
+            faults.pop()(path)
+        return chunk
+
+    # The budget keeps the workers from reading far ahead of the step.
+    with gf.Engine(device, threads=3, host_memory="4MiB") as engine:
+        with pytest.raises(kind, match=f"{name}.*{words}"):
+            engine.map_chunks(path, step, out=out, chunk_rows=1000)
+        assert not faults and engine.memory().host_working == 0
+    assert out.read_bytes() == b"old" and set(tmp_path.iterdir()) == {path, out}
+
+
 @pytest.mark.parametrize("name", HELD_OPEN)
 def test_a_read_error(engine, tmp_path, name):
     source = gf.open(saved(tmp_path / name))
