@@ -154,8 +154,9 @@ double upload_seconds(const GpuModel& gpu, const Workload& job) {
 
 double streamed_seconds(const GpuOffer& gpu, const Workload& job) {
   const double parts = seconds_of_parts(gpu.model, budget_of(gpu), job);
-  // The bound is for a noisy curve, and for a job whose legs are far shorter than the trial's.
-  return gpu.start_seconds() + parts - std::min(shared_seconds(gpu.model, job), parts / 3);
+  // The bounds are for a noisy curve, and for a job whose legs are far shorter than the trial's.
+  const double saved = std::min(shared_seconds(gpu.model, job), parts / 3);
+  return gpu.start_seconds() + std::max(parts - saved, resident_seconds(gpu.model, job));
 }
 
 // The curves were measured with chunks of the usual size, which a small budget has no room for.

@@ -126,6 +126,17 @@ TEST_CASE("a job pays once the fixed costs that its parts share", "[plan]") {
   CHECK(within(streamed(true), 70e-6 + 39e-6, 1e-6));
 }
 
+TEST_CASE("curves that disagree make no job quicker than its kernels", "[plan]") {
+  OnMachine on({});
+  // Another process had the GPU while the kernels were timed, and not during the round trip.
+  detail::Calibration machine =
+      MadeUpMachine{.uuid = on.rig.platform().describe(0).uuid}.calibration();
+  machine.gpus.front().works[detail::Work::minmax].points = {{0x1p12, 2e-3}, {0x1p28, 1}};
+  detail::Access::runtime(on.engine)->calibration().keep(machine);
+  const Plan plan = on.engine.plan(256 * mib);
+  CHECK(plan.warm.streamed_seconds.value_or(0) >= plan.gpu.value().resident_seconds);
+}
+
 TEST_CASE("a 2 ms kernel behind a 40 ms copy gains 5%", "[plan]") {
   OnMachine on({});
   const auto gain = [&](double kernel) {

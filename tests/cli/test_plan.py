@@ -29,7 +29,7 @@ def test_a_plan_has_the_times_of_each_device(device: str) -> None:
     if device == "cpu":
         assert large["gpu"] is large["warm"]["streamed_seconds"] is None
     else:
-        assert large["gpu"]["resident_seconds"] < large["warm"]["streamed_seconds"]
+        assert large["gpu"]["resident_seconds"] <= large["warm"]["streamed_seconds"]
         assert large["warm"]["streamed_seconds"] < large["fresh"]["streamed_seconds"]
 
 
