@@ -73,6 +73,12 @@ std::vector<NamedArray> Engine::load(const Paths& paths, const LoadOptions& opti
   return run_load(usable(runtime_), paths, options, call);
 }
 
+std::vector<NamedAllocation> Engine::load(const Paths& paths, const OutputFactory& allocate,
+                                          const LoadOptions& options, const CallOptions& call) {
+  const TraceRange range("load");
+  return run_load(usable(runtime_), paths, allocate, options, call);
+}
+
 void Engine::load(const Paths& paths, std::span<const NamedOutput> outputs,
                   const LoadOptions& options, const CallOptions& call) {
   const TraceRange range("load");

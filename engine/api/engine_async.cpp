@@ -1,8 +1,13 @@
+#include <algorithm>
+
+#include "engine/device/fork_guard.hpp"
 #include "engine/exec/call.hpp"
 #include "engine/ops/checkpoint/save.hpp"
 #include "engine/ops/map/map_chunks.hpp"
 #include "engine/ops/scalers/normalize.hpp"
 #include "engine/ops/scalers/stats_job.hpp"
+#include "engine/ops/transfer/download_many.hpp"
+#include "engine/ops/transfer/many_arrays.hpp"
 #include "engine/ops/transfer/transfer.hpp"
 #include "engine/pipeline/waiting.hpp"
 #include "engine/trace/nvtx.hpp"
@@ -100,7 +105,7 @@ class QueuedCall {
 template <class T, class Call>
 Task<T> queue(const std::shared_ptr<Runtime>& runtime, StartedCall<Call>& started) {
   using Result = decltype(started.call.run(*started.job));
-  auto queued = std::make_shared<QueuedCall<Result>>(runtime, started);
+  auto queued = make_process_bound<QueuedCall<Result>>(runtime, started);
   if (queued->host_bytes() > tuning.staged_call) {
     return on_thread<T>([queued](const std::stop_token&) { return result_as<T>(queued->take()); });
   }
@@ -170,6 +175,35 @@ Task<void> Engine::download_async(const Input& input, const Output& output,
                                   const TransferOptions& options, const CallOptions& call) {
   return start<void>(runtime_, TransferCall{"download", options, Place::host}, input, &output, call,
                      Queueing::download_task);
+}
+
+Task<void> Engine::download_many_async(std::span<const Input> inputs,
+                                       std::span<const Output> outputs, const ManyOptions& options,
+                                       const CallOptions& call) {
+  std::vector<Operands> arrays;
+  const std::vector<bool> is_replaced =
+      locate_downloads(*usable(runtime_), inputs, outputs, options, arrays);
+  const auto tasks = std::make_shared<std::vector<Task<void>>>();
+  for (std::size_t index = 0; index < arrays.size(); ++index) {
+    if (is_replaced[index]) {
+      continue;
+    }
+    if (source_of(arrays[index]).gpu()) {
+      tasks->push_back(download_async(inputs[index], outputs[index], {}, call));
+    } else {
+      download_many(inputs.subspan(index, 1), outputs.subspan(index, 1),
+                    {.name_of = [&](std::size_t /*only*/) { return name_in(options, index); }},
+                    call);
+    }
+  }
+  return {std::async(std::launch::deferred,
+                     [tasks] { std::ranges::for_each(*tasks, &Task<void>::get); }),
+          [tasks](std::chrono::nanoseconds timeout) {
+            const Clock::time_point start = Clock::now();
+            return std::ranges::all_of(*tasks, [&](const Task<void>& task) {
+              return task.wait_for(timeout - (Clock::now() - start));
+            });
+          }};
 }
 
 Task<void> Engine::copy_async(const Input& input, const Output& output, const CallOptions& call) {

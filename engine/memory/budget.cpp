@@ -67,7 +67,9 @@ Budget::Reservation Budget::reserve(std::size_t least, std::size_t wanted,
     return {};
   }
   require(least);
-  collect();
+  if (wanted > least) {  // A fixed share that is free needs no query of the GPU.
+    collect();
+  }
   std::unique_lock lock(mutex_);
   std::uint64_t seen = progress_;
   Clock::time_point moved = Clock::now();

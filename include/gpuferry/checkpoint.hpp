@@ -57,6 +57,12 @@ struct NamedArray {
   DeviceArray array;
 };
 
+/// An array that was loaded into memory from an `OutputFactory`.
+struct NamedAllocation {
+  std::optional<std::string> name;  ///< As in `NamedArray`.
+  std::size_t index = 0;            ///< Of the factory's call. Tied arrays share one.
+};
+
 struct NamedInput {
   std::string name;
   Input array;

@@ -81,6 +81,11 @@ class Engine {
   [[nodiscard]] std::vector<NamedArray> load(const Paths& paths, const LoadOptions& options = {},
                                              const CallOptions& call = {});
 
+  /// The same into memory from the caller's allocator, which is asked once for each array.
+  [[nodiscard]] std::vector<NamedAllocation> load(const Paths& paths, const OutputFactory& allocate,
+                                                  const LoadOptions& options,
+                                                  const CallOptions& call = {});
+
   /// The same into the caller's arrays, each converted to its output's type. All names and shapes
   /// are checked before anything is written.
   void load(const Paths& paths, std::span<const NamedOutput> outputs, const LoadOptions& options,
@@ -193,6 +198,11 @@ class Engine {
                                  const CallOptions& call = {});
   Task<void> download_async(const Input& input, const Output& output,
                             const TransferOptions& options = {}, const CallOptions& call = {});
+
+  /// The same for many arrays. It throws at once for outputs that `download_many` would refuse, and
+  /// copies an array that is on the host already before it returns.
+  Task<void> download_many_async(std::span<const Input> inputs, std::span<const Output> outputs,
+                                 const ManyOptions& options = {}, const CallOptions& call = {});
 
   /// Waits for the calls that did not, and for the files of `save_async`. It throws the oldest
   /// error that such calls have found and nobody has been told of. An engine that ends with such an

@@ -48,13 +48,20 @@ struct StreamGrid {
 
   template <class Body>
   [[nodiscard]] int resident_blocks() const {
+    // Asking takes half as long as a launch, so a thread keeps the answer for its latest GPU.
+    thread_local int known_gpu = -1;
+    thread_local int blocks = 0;
     int gpu = 0;
-    int multiprocessors = 0;
-    int on_each = 0;
     cudaGetDevice(&gpu);
-    cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, gpu);
-    cudaOccupancyMaxActiveBlocksPerMultiprocessor(&on_each, run_blocks<Body>, block_threads, 0);
-    return std::max(multiprocessors * on_each, 1);
+    if (gpu != known_gpu || blocks == 0) {
+      int multiprocessors = 0;
+      int on_each = 0;
+      cudaDeviceGetAttribute(&multiprocessors, cudaDevAttrMultiProcessorCount, gpu);
+      cudaOccupancyMaxActiveBlocksPerMultiprocessor(&on_each, run_blocks<Body>, block_threads, 0);
+      known_gpu = gpu;
+      blocks = multiprocessors * on_each;
+    }
+    return std::max(blocks, 1);
   }
 
   template <class Body>

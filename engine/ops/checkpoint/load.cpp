@@ -33,17 +33,12 @@ class FileLoader {
 
   std::vector<NamedArray> load() {
     std::vector<NamedArray> results;
-    if (!has_named_arrays(contents_, options_) && options_.slices.empty()) {
-      results.push_back({std::nullopt, load_one_array()});
+    if (is_one_array()) {
+      results.push_back({std::nullopt, load_one_array(nullptr).device()});
       return results;
     }
     const std::vector<SelectedArray> arrays = select_arrays(contents_.files, members(), options_);
-    std::vector<UploadItem> items;
-    for (const SelectedArray& array : arrays) {
-      if (!array.tied_to) {
-        items.push_back(item_of(array));
-      }
-    }
+    const std::vector<UploadItem> items = untied_items(arrays);
     std::vector<DeviceArray> uploaded = upload_items(series_, {.items = items, .options = {}});
     results.reserve(arrays.size());
     auto next = uploaded.begin();
@@ -52,6 +47,33 @@ class FileLoader {
                                                         ? results[*array.tied_to].array.share()
                                                         : std::move(*next++)});
     }
+    finish(contents_.opened.notes);
+    return results;
+  }
+
+  std::vector<NamedAllocation> load(const OutputFactory& allocate) {
+    if (is_one_array()) {
+      const Output output(allocate);
+      std::ignore = load_one_array(&output);
+      return {{}};
+    }
+    const std::vector<SelectedArray> arrays = select_arrays(contents_.files, members(), options_);
+    const DeviceRequest wanted{.affinity = Affinity::gpu_if_usable};
+    const int gpu = choose_device(*series_.runtime(), call_, wanted).device->info().ordinal;
+    std::vector<NamedAllocation> results;
+    std::vector<Output> outputs;
+    std::vector<std::string_view> names;
+    for (const SelectedArray& array : arrays) {
+      const std::string& name = array.stored.member->name;
+      results.push_back({name, array.tied_to ? results[*array.tied_to].index : outputs.size()});
+      if (!array.tied_to) {
+        outputs.emplace_back(allocate({array.dtype, array.shape}, gpu));
+        names.emplace_back(name);
+      }
+    }
+    const std::vector<UploadItem> items = untied_items(arrays);
+    const ManyOptions named{.name_of = [&](std::size_t item) { return in_quotes(names[item]); }};
+    std::ignore = upload_items(series_, {.items = items, .outputs = outputs, .options = named});
     finish(contents_.opened.notes);
     return results;
   }
@@ -106,6 +128,10 @@ class FileLoader {
   }
 
  private:
+  [[nodiscard]] bool is_one_array() const {
+    return !has_named_arrays(contents_, options_) && options_.slices.empty();
+  }
+
   [[nodiscard]] std::vector<NamedMember> members() const {
     if (!has_named_arrays(contents_, options_)) {
       throw Error(ErrorKind::argument,
@@ -116,17 +142,28 @@ class FileLoader {
     return named_members(contents_.files, options_.columns);
   }
 
-  DeviceArray load_one_array() {
+  Array load_one_array(const Output* output) {
     const std::shared_ptr<Source> source = join_contents(std::move(contents_), options_.open.array);
     watch(*source);
     const Input input(source);
     JobRequest request = series_.request(Place::device);
     request.input = &input;
+    request.output = output;
     Job job(series_.runtime(), request);
     Array array = run_transfer(job, {.dtype = options_.dtype, .columns = options_.columns});
     series_.finish(job);
     finish({});
-    return std::move(array).device();
+    return array;
+  }
+
+  std::vector<UploadItem> untied_items(std::span<const SelectedArray> arrays) {
+    std::vector<UploadItem> items;
+    for (const SelectedArray& array : arrays) {
+      if (!array.tied_to) {
+        items.push_back(item_of(array));
+      }
+    }
+    return items;
   }
 
   UploadItem item_of(const SelectedArray& array) {
@@ -173,6 +210,12 @@ class FileLoader {
 std::vector<NamedArray> run_load(const std::shared_ptr<Runtime>& runtime, const Paths& paths,
                                  const LoadOptions& options, const CallOptions& call) {
   return FileLoader(runtime, paths, options, call).load();
+}
+
+std::vector<NamedAllocation> run_load(const std::shared_ptr<Runtime>& runtime, const Paths& paths,
+                                      const OutputFactory& allocate, const LoadOptions& options,
+                                      const CallOptions& call) {
+  return FileLoader(runtime, paths, options, call).load(allocate);
 }
 
 void run_load_into(const std::shared_ptr<Runtime>& runtime, const Paths& paths,

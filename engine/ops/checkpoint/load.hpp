@@ -13,6 +13,12 @@ namespace gpuferry::detail {
                                                const Paths& paths, const LoadOptions& options,
                                                const CallOptions& call);
 
+[[nodiscard]] std::vector<NamedAllocation> run_load(const std::shared_ptr<Runtime>& runtime,
+                                                    const Paths& paths,
+                                                    const OutputFactory& allocate,
+                                                    const LoadOptions& options,
+                                                    const CallOptions& call);
+
 /// The outputs may be on the host and on several GPUs. Each of those gets one transfer.
 void run_load_into(const std::shared_ptr<Runtime>& runtime, const Paths& paths,
                    std::span<const NamedOutput> outputs, const LoadOptions& options,

@@ -67,7 +67,8 @@ class Downloader {
       : series_(series), inputs_(inputs), outputs_(outputs), options_(options) {}
 
   void run() {
-    const std::vector<bool> is_replaced = locate();
+    const std::vector<bool> is_replaced =
+        locate_downloads(*series_.runtime(), inputs_, outputs_, options_, arrays_);
     for (std::size_t index = 0; index < arrays_.size(); ++index) {
       if (!is_replaced[index]) {
         choose_way(index);
@@ -92,23 +93,6 @@ class Downloader {
 
  private:
   using Arrays = std::vector<const Operands*>;
-
-  std::vector<bool> locate() {
-    require_one_each(inputs_.size(), outputs_.size());
-    arrays_.reserve(inputs_.size());
-    std::vector<std::string> culprits;
-    for (std::size_t index = 0; index < inputs_.size(); ++index) {
-      name_errors(options_, index, [&] {
-        arrays_.emplace_back(*series_.runtime(), &inputs_[index], &outputs_[index]);
-      });
-      if (const std::optional<MemoryView>& out = arrays_.back().out_memory; out && out->gpu()) {
-        culprits.push_back(name_in(options_, index));
-      }
-    }
-    throw_if_any(culprits, "some outputs are on a GPU", "Give arrays in host memory.");
-    return check_outputs(
-        arrays_, [this](std::size_t index) { return array_form(inputs_[index]); }, options_);
-  }
 
   void choose_way(std::size_t index) {
     const Operands& array = arrays_[index];
@@ -218,6 +202,24 @@ class Downloader {
 };
 
 }  // namespace
+
+std::vector<bool> locate_downloads(Runtime& runtime, std::span<const Input> inputs,
+                                   std::span<const Output> outputs, const ManyOptions& options,
+                                   std::vector<Operands>& arrays) {
+  require_one_each(inputs.size(), outputs.size());
+  arrays.reserve(inputs.size());
+  std::vector<std::string> culprits;
+  for (std::size_t index = 0; index < inputs.size(); ++index) {
+    name_errors(options, index,
+                [&] { arrays.emplace_back(runtime, &inputs[index], &outputs[index]); });
+    if (const std::optional<MemoryView>& out = arrays.back().out_memory; out && out->gpu()) {
+      culprits.push_back(name_in(options, index));
+    }
+  }
+  throw_if_any(culprits, "some outputs are on a GPU", "Give arrays in host memory.");
+  return check_outputs(
+      arrays, [inputs](std::size_t index) { return array_form(inputs[index]); }, options);
+}
 
 void download_run(JobSeries& series, const DeviceRun& run, DType to, Sink& sink) {
   const Output output(sink);

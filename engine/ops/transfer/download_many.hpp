@@ -17,6 +17,12 @@ namespace gpuferry::detail {
     std::optional<std::span<const Output>> outputs, const ManyOptions& options,
     const CallOptions& call);
 
+/// Puts each input and its output into `arrays`, and returns what `check_outputs` does.
+[[nodiscard]] std::vector<bool> locate_downloads(Runtime& runtime, std::span<const Input> inputs,
+                                                 std::span<const Output> outputs,
+                                                 const ManyOptions& options,
+                                                 std::vector<Operands>& arrays);
+
 /// What the copying kernel needs of a run's segments for its widest loads.
 inline constexpr std::size_t segment_alignment = 16;
 

@@ -14,6 +14,13 @@ CallOptions placed(const CallArguments& arguments) {
           .stream = stream_at(nb::cast<std::uintptr_t>(arguments[1]))};
 }
 
+CallOptions following(CallOptions options, std::vector<LibraryStream> streams) {
+  if (!streams.empty()) {
+    options.library_streams = [now = std::move(streams)] { return now; };
+  }
+  return options;
+}
+
 }  // namespace
 
 const std::shared_ptr<const RunReport>& last_run_of_thread() { return last_run; }
@@ -25,11 +32,15 @@ void keep_report(PyEngine& engine, RunReport report) {
 }
 
 CallOptions call_options(const CallArguments& arguments) {
-  CallOptions options = placed(arguments);
-  if (std::vector<LibraryStream> streams = library_streams(arguments[2]); !streams.empty()) {
-    options.library_streams = [now = std::move(streams)] { return now; };
+  return following(placed(arguments), library_streams(arguments[2]));
+}
+
+CallOptions torch_options(std::string_view device, int gpu) {
+  if (gpu < 0) {
+    return following({.device = std::string(device)}, streams_beside_torch(gpu));
   }
-  return options;
+  return following({.device = "cuda:" + std::to_string(gpu), .stream = current_torch_stream(gpu)},
+                   streams_beside_torch(gpu));
 }
 
 CallOptions loader_options(const CallArguments& arguments) {
@@ -51,8 +62,11 @@ void warn_of(const std::vector<std::string>& notes) {
 }
 
 Call::Call(PyEngine& owner, const CallArguments& arguments)
-    : owner_(owner), options_(watched(call_options(arguments), report_)) {
-  if (nb::handle(arguments[4]).is(Py_True)) {
+    : Call(owner, call_options(arguments), nb::handle(arguments[4]).is(Py_True)) {}
+
+Call::Call(PyEngine& owner, CallOptions options, bool non_blocking)
+    : owner_(owner), options_(watched(std::move(options), report_)) {
+  if (non_blocking) {
     options_.non_blocking = true;
     expect_work_in_flight();
   }
@@ -70,15 +84,22 @@ void Call::expect_work_in_flight() {
 }
 
 // A DeviceArray's own ready event guards its memory. So does the stream of a tensor on a GPU, as
-// for PyTorch's own calls. A tensor on the host may get other memory, as in `p.data = upload(p)`.
+// for PyTorch's own calls.
 void Call::borrow(nb::handle operand) {
   if (borrowed_ == nullptr || nb::isinstance<PyDeviceArray>(operand)) {
     return;
   }
   if (!is_tensor(operand)) {
     borrowed_->add(operand);
-  } else if (!import_dlpack(operand).on_gpu) {
-    borrowed_->add(operand.attr("untyped_storage")());
+  } else if (import_dlpack(operand).gpu < 0) {
+    borrow_storage(operand);
+  }
+}
+
+void Call::borrow_storage(nb::handle tensor) {
+  static const nb::handle untyped_storage = PyUnicode_InternFromString("untyped_storage");
+  if (borrowed_ != nullptr) {
+    borrowed_->add(tensor.attr(untyped_storage)());
   }
 }
 

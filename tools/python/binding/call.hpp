@@ -19,6 +19,7 @@
 #include "tools/python/binding/gil.hpp"
 #include "tools/python/binding/operand.hpp"
 #include "tools/python/binding/streams.hpp"
+#include "tools/python/binding/task.hpp"
 
 namespace gpuferry::python {
 
@@ -45,7 +46,11 @@ void keep_report(PyEngine& engine, RunReport report);
 /// Where a call runs, and the streams that it follows as they are now.
 [[nodiscard]] CallOptions call_options(const CallArguments& arguments);
 
-/// The same for a loader, which looks at the streams again as it goes.
+/// For a call of `gpuferry.torch` on this GPU, which follows PyTorch's current stream there. With
+/// -1 it runs on the device of that name.
+[[nodiscard]] CallOptions torch_options(std::string_view device, int gpu);
+
+/// For a loader, which looks at the streams again as it goes.
 [[nodiscard]] CallOptions loader_options(const CallArguments& arguments);
 
 /// Adds that it stops on Ctrl-C, and fills in `report`.
@@ -63,6 +68,7 @@ using Maybe = std::optional<nb::object>;
 class Call {
  public:
   Call(PyEngine& owner, const CallArguments& arguments);
+  Call(PyEngine& owner, CallOptions options, bool non_blocking);
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;
   ~Call();
@@ -71,7 +77,8 @@ class Call {
   void expect_work_in_flight();
   /// Keeps the memory of an operand's object alive for as long as such work uses it.
   void borrow(nb::handle operand);
-  [[nodiscard]] bool has_succeeded() const noexcept { return !report_.device.empty(); }
+  /// The same for a tensor on the host, which may get other memory, as in `p.data = upload(p)`.
+  void borrow_storage(nb::handle tensor);
 
   /// Returns what `code(engine, options)` does.
   template <class Code>
@@ -85,6 +92,18 @@ class Call {
       finish();
       return result;
     }
+  }
+
+  /// The same for code that returns a `Task`. It throws what has kept that from being queued.
+  template <class Code>
+  PyTask queue(Code code) {
+    return PyTask(run([&](Engine& engine, const CallOptions& how) {
+      auto task = std::make_shared<AnyTask>(code(engine, how));
+      if (report_.device.empty()) {
+        task->take();
+      }
+      return task;
+    }));
   }
 
   /// Returns the array that `code(engine, options, input)` does. With a target it calls

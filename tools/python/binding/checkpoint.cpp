@@ -1,6 +1,11 @@
+#include "tools/python/binding/checkpoint.hpp"
+
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
+
+#include <algorithm>
+#include <array>
 
 #include "engine/core/dtype_traits.hpp"
 #include "tools/python/binding/call.hpp"
@@ -13,47 +18,53 @@
 namespace gpuferry::python {
 namespace {
 
-using Bound = std::optional<std::int64_t>;
+/// Far beyond any axis, and safe to add to an extent.
+constexpr Py_ssize_t max_index = Py_ssize_t{1} << 62U;
 
-/// Each of `parts` is an integer, the ellipsis, or a tuple of start, stop and step.
-std::vector<Slice> slices_of(nb::handle parts) {
+/// `number` is `part` or one of its bounds.
+std::int64_t index_in(nb::handle name, nb::handle part, nb::handle number) {
+  if (!PyLong_CheckExact(number.ptr()) &&
+      (PyBool_Check(number.ptr()) || PyIndex_Check(number.ptr()) == 0 ||
+       nb::cast<int>(nb::getattr(number, "ndim", nb::int_(0))) != 0)) {
+    throw nb::type_error(
+        nb::str("the slice of {!r} has {!r}. Give integers, slices of them and ... only.")
+            .format(name, part)
+            .c_str());
+  }
+  const Py_ssize_t index = PyNumber_AsSsize_t(number.ptr(), nullptr);
+  if (index == -1 && PyErr_Occurred() != nullptr) {
+    throw nb::python_error();
+  }
+  return std::clamp(index, -max_index, max_index);
+}
+
+/// `key` is a basic index, as NumPy takes it.
+std::vector<Slice> slices_of(nb::handle name, nb::handle key) {
+  static const std::array<nb::handle, 3> fields{PyUnicode_InternFromString("start"),
+                                                PyUnicode_InternFromString("stop"),
+                                                PyUnicode_InternFromString("step")};
   std::vector<Slice> slices;
-  for (const nb::handle part : parts) {
-    if (nb::isinstance<nb::tuple>(part)) {
-      const auto [start, stop, step] = nb::cast<std::tuple<Bound, Bound, Bound>>(part);
-      slices.push_back({start, stop, step.value_or(1)});
+  for (const nb::handle part : PyTuple_CheckExact(key.ptr()) ? nb::tuple(key) : nb::make_tuple(key)) {
+    const auto bound = [&](nb::handle field) {
+      const nb::object number = part.attr(field);
+      return number.is_none() ? std::nullopt : std::optional(index_in(name, part, number));
+    };
+    if (nb::isinstance<nb::slice>(part)) {
+      slices.push_back({bound(fields[0]), bound(fields[1]), bound(fields[2]).value_or(1)});
     } else {
       slices.push_back(part.is(Py_Ellipsis) ? Slice::ellipsis()
-                                            : Slice::at(nb::cast<std::int64_t>(part)));
+                                            : Slice::at(index_in(name, part, part)));
     }
   }
   return slices;
 }
 
-/// `dtype=`, `columns=` and `slices=`.
-using Selection = std::tuple<Name, Columns, nb::dict>;
-
-LoadOptions load_options(const Selection& selection) {
-  const auto& [dtype, columns, slices] = selection;
-  LoadOptions options{.dtype = parsed(dtype, parse_dtype),
-                      .columns = columns,
-                      .open = {.parquet = pyarrow_backend()}};
-  for (const auto [name, parts] : slices) {
-    options.slices[nb::cast<std::string>(name)] = slices_of(parts);
-  }
-  return options;
-}
-
-nb::object load(PyEngine& self, const nb::list& names, const Selection& selection,
-                const CallArguments& arguments) {
-  const Paths paths = paths_of(names);
-  const LoadOptions options = load_options(selection);
-  Call call(self, arguments);
-  std::vector<NamedArray> loaded = call.run(
-      [&](Engine& engine, const CallOptions& how) { return engine.load(paths, options, how); });
+/// The only array if it has no name, else a dict. `value_of` makes the Python object for each.
+template <class Loaded, class ValueOf>
+nb::object by_name(std::vector<Loaded> loaded, const ValueOf& value_of) {
   nb::dict arrays;
-  for (NamedArray& each : loaded) {
-    nb::object array = Call::result(std::move(each.array));
+  for (Loaded& each : loaded) {
+    nb::object array = value_of(each);
     if (!each.name) {
       return array;
     }
@@ -62,12 +73,29 @@ nb::object load(PyEngine& self, const nb::list& names, const Selection& selectio
   return arrays;
 }
 
+/// The results are `DeviceArray`s, or else the `tensors` that it has had allocated.
+nb::object load(PyEngine& self, const nb::list& names, NewTensors* tensors,
+                const Selection& selection, const CallArguments& arguments) {
+  const Paths paths = paths_of(names);
+  const LoadOptions options = load_options(selection);
+  Call call(self, arguments);
+  if (tensors == nullptr) {
+    return by_name(call.run([&](Engine& engine, const CallOptions& how) {
+      return engine.load(paths, options, how);
+    }),
+                   [](NamedArray& each) { return Call::result(std::move(each.array)); });
+  }
+  return by_name(call.run([&](Engine& engine, const CallOptions& how) {
+    return engine.load(paths, tensors->factory(), options, how);
+  }),
+                 [tensors](const NamedAllocation& each) { return tensors->made()[each.index]; });
+}
+
 /// `targets` has pairs of a name and an operand.
 void load_into(PyEngine& self, const nb::list& names, const nb::list& targets,
                const Selection& selection, bool strict, const CallArguments& arguments) {
   const Paths paths = paths_of(names);
-  LoadOptions options = load_options(selection);
-  options.strict = strict;
+  const LoadOptions options = load_options(selection, strict);
   std::vector<NamedOutput> outputs;
   for (const nb::handle target : targets) {
     const Operand out(nb::object{target[1]});
@@ -83,26 +111,26 @@ nb::object stored_dtype(DType dtype) {
   return detail::shared_dtype(dtype) == dtype ? dtype_or_name(dtype) : to_text(name_of(dtype));
 }
 
-FileInfo inspect_any(nb::handle data, const Selection& selection) {
+FileInfo inspect_any(nb::handle data) {
   if (nb::isinstance<PySource>(data)) {
     const std::shared_ptr<Source>& source = nb::cast<const PySource&>(data).pointer();
     return without_gil([&] { return inspect(source); });
   }
   const Paths paths = paths_of(nb::cast<nb::list>(data));
-  const LoadOptions options = load_options(selection);
+  const LoadOptions options{.open = {.parquet = pyarrow_backend()}};
   return without_gil([&] { return inspect(paths, options); });
 }
 
-/// Whether the arrays have names, a tuple for each entry, the metadata, and the notes.
-nb::tuple inspect_files(nb::handle data, const Selection& selection) {
-  const FileInfo info = inspect_any(data, selection);
+/// A tuple for each entry, the metadata, and the notes.
+nb::tuple inspect_files(nb::handle data) {
+  const FileInfo info = inspect_any(data);
   nb::list entries;
   for (const FileEntry& entry : info.entries) {
     entries.append(nb::make_tuple(to_text(entry.name), entry.shape,
                                   entry.dtype ? stored_dtype(*entry.dtype) : nb::none(),
                                   entry.bytes, entry.tied_to));
   }
-  return nb::make_tuple(info.kind == FileInfo::Kind::named_arrays, entries, info.metadata,
+  return nb::make_tuple(entries, info.metadata,
                         to_texts(to_lines(info.notes, Caller::python)));
 }
 
@@ -128,10 +156,23 @@ nb::object save(PyEngine& self, const nb::list& operands, nb::handle path, Metad
 
 }  // namespace
 
+LoadOptions load_options(const Selection& selection, bool strict) {
+  const auto& [dtype, columns, slices] = selection;
+  LoadOptions options{.dtype = parsed(dtype, parse_dtype),
+                      .columns = columns,
+                      .open = {.parquet = pyarrow_backend()},
+                      .strict = strict};
+  for (const auto [key, index] : slices) {
+    const nb::str name(key);
+    options.slices[nb::cast<std::string>(name)] = slices_of(name, index);
+  }
+  return options;
+}
+
 void bind_checkpoint(nb::module_& module, nb::class_<PyEngine>& engine) {
   using namespace nb::literals;
-  module.def("inspect", inspect_files, "data"_a, "selection"_a);
-  engine.def("load", load, "paths"_a, "selection"_a, "call"_a)
+  module.def("inspect", inspect_files, "data"_a);
+  engine.def("load", load, "paths"_a, "tensors"_a.none(), "selection"_a, "call"_a)
       .def("load_into", load_into, "paths"_a, "out"_a, "selection"_a, "strict"_a, "call"_a)
       .def("save", save, "arrays"_a, "path"_a, "metadata"_a, "shard_size"_a.none(), "waits"_a,
            "call"_a);

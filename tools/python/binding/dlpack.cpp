@@ -44,6 +44,18 @@ DType from_dlpack(DLDataType type) {
           .c_str());
 }
 
+/// A view with no strides costs the engine less to copy and to check.
+bool has_row_strides(const DLTensor& tensor) {
+  std::int64_t dense = 1;
+  for (int axis = tensor.ndim - 1; tensor.strides != nullptr && axis >= 0; --axis) {
+    if (tensor.strides[axis] != dense ||
+        __builtin_mul_overflow(dense, tensor.shape[axis], &dense)) {
+      return false;
+    }
+  }
+  return true;
+}
+
 ImportedTensor read_tensor(const DLTensor& tensor, bool writable) {
   const DLDeviceType device = tensor.device.device_type;
   const bool on_gpu = device == kDLCUDA || device == kDLCUDAManaged;
@@ -53,10 +65,13 @@ ImportedTensor read_tensor(const DLTensor& tensor, bool writable) {
   HostView view{.data = static_cast<const std::byte*>(tensor.data) + tensor.byte_offset,
                 .dtype = from_dlpack(tensor.dtype),
                 .shape = Shape(tensor.shape, tensor.shape + tensor.ndim)};
-  for (int axis = 0; tensor.strides != nullptr && axis < tensor.ndim; ++axis) {
-    view.strides.push_back(tensor.strides[axis] * static_cast<std::int64_t>(size_of(view.dtype)));
+  if (!has_row_strides(tensor)) {
+    view.strides.assign(tensor.strides, tensor.strides + tensor.ndim);
+    for (std::int64_t& stride : view.strides) {
+      stride *= static_cast<std::int64_t>(size_of(view.dtype));
+    }
   }
-  return {std::move(view), on_gpu, writable};
+  return {std::move(view), on_gpu ? tensor.device.device_id : -1, writable};
 }
 
 template <class Managed>
@@ -124,6 +139,16 @@ const DLPackExchangeAPI* exchange_api_of(nb::handle type) {
 }  // namespace
 
 bool has_exchange_api(nb::handle type) { return exchange_api_of(type) != nullptr; }
+
+std::optional<ImportedTensor> try_exchange_api(nb::handle object) {
+  try {
+    return has_exchange_api(object.type()) ? std::optional(import_dlpack(object)) : std::nullopt;
+  } catch (const nb::python_error&) {
+    return std::nullopt;
+  } catch (const nb::builtin_exception&) {
+    return std::nullopt;
+  }
+}
 
 ImportedTensor import_dlpack(nb::handle object) {
   if (const DLPackExchangeAPI* api =

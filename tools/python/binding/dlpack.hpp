@@ -4,6 +4,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 #include <utility>
 
 #include "gpuferry/array.hpp"
@@ -14,7 +15,7 @@ namespace nb = nanobind;
 
 struct ImportedTensor {
   HostView view;  ///< Whichever memory it is in.
-  bool on_gpu = false;
+  int gpu = -1;   ///< -1 for host memory.
   bool writable = true;
 };
 
@@ -23,6 +24,9 @@ struct ImportedTensor {
 [[nodiscard]] ImportedTensor import_dlpack(nb::handle object);
 
 [[nodiscard]] bool has_exchange_api(nb::handle type);
+
+/// Nothing unless the object's class has that API, and it shows elements that gpuferry knows.
+[[nodiscard]] std::optional<ImportedTensor> try_exchange_api(nb::handle object);
 
 struct ExportForm {
   bool versioned = false;

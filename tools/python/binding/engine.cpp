@@ -2,7 +2,6 @@
 #include <nanobind/stl/vector.h>
 
 #include "tools/python/binding/call.hpp"
-#include "tools/python/binding/dlpack.hpp"
 #include "tools/python/binding/module.hpp"
 #include "tools/python/binding/operand.hpp"
 
@@ -74,11 +73,6 @@ void synchronize(PyEngine& self, const CallArguments& arguments) {
 }  // namespace
 
 nb::class_<PyEngine> bind_engine(nb::module_& module) {
-  nb::class_<NewOutput>(module, "NewOutput", nb::is_final())
-      .def("__init__", [](NewOutput* self, nb::object allocate, std::string_view to) {
-        new (self) NewOutput(std::move(allocate), parse_place(to));
-      });
-  module.def("has_exchange_api", has_exchange_api);
   nb::class_<PyEngine> engine(module, "Engine");
   engine
       .def("__init__", construct, "device"_a, "threads"_a.none(), "chunk"_a.none(),

@@ -56,6 +56,7 @@ void bind(nb::module_& module) {
   bind_files(module);
   bind_checkpoint(module, engine);
   bind_scaler(module, engine);
+  bind_tensor_calls(module, engine);
   bind_parts(module, engine);
   bind_frames(module);
   bind_batcher(module);

@@ -18,6 +18,7 @@ void bind_batcher(nb::module_& module);
 
 [[nodiscard]] nb::class_<PyEngine> bind_engine(nb::module_& module);
 void bind_transfers(nb::class_<PyEngine>& engine);
+void bind_tensor_calls(nb::module_& module, nb::class_<PyEngine>& engine);
 void bind_map_chunks(nb::class_<PyEngine>& engine);
 void bind_prefetch(nb::module_& module, nb::class_<PyEngine>& engine);
 void bind_checkpoint(nb::module_& module, nb::class_<PyEngine>& engine);

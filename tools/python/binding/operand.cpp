@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include "engine/core/dtype_traits.hpp"
 #include "tools/python/binding/call.hpp"
 #include "tools/python/binding/device_array.hpp"
 #include "tools/python/binding/dlpack.hpp"
@@ -14,31 +13,12 @@
 namespace gpuferry::python {
 namespace {
 
-template <class To>
-To recast(const HostView& view) {
-  return {const_cast<void*>(view.data), view.dtype, view.shape, view.strides, view.byte_swapped};
-}
-
 /// The views of the last call, kept for their memory: allocating the shapes of many small arrays
 /// takes about as long as sending them. The GIL guards it.
 std::vector<HostView> spare_views;
 constexpr std::size_t max_spare_views = 1 << 16;
 
 }  // namespace
-
-OutputFactory NewOutput::factory() {
-  return [this](const ArrayInfo& result, int gpu) {
-    MutableDeviceView view;
-    with_gil([&] {
-      const nb::object operand =
-          allocate_(name_of(detail::shared_dtype(result.dtype)), result.shape, gpu);
-      made_.append(operand);
-      view = recast<MutableDeviceView>(Operand(operand).view());
-      view.dtype = result.dtype;  // Packed values are allocated as bytes.
-    });
-    return view;
-  };
-}
 
 // Only tensors come as objects of a class with that API, which is slow to find missing.
 bool is_tensor(nb::handle operand) {
@@ -67,10 +47,10 @@ Operand::Operand(nb::handle object) {
   } else if (PyCapsule_CheckExact(object.ptr()) || is_tensor(object)) {
     ImportedTensor tensor = import_dlpack(object);
     view_ = std::move(tensor.view);
-    on_gpu_ = tensor.on_gpu;
+    on_gpu_ = tensor.gpu >= 0;
     writable_ = tensor.writable;
-  } else if (nb::isinstance<NewOutput>(object)) {
-    new_ = &nb::cast<NewOutput&>(object);
+  } else if (nb::isinstance<NewTensors>(object)) {
+    new_ = &nb::cast<NewTensors&>(object);
   } else if (nb::isinstance<PyDeviceArray>(object)) {
     array_ = &*nb::cast<const PyDeviceArray&>(object);
     view_ = {array_->data(), array_->dtype(), array_->shape()};

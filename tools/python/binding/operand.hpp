@@ -11,6 +11,7 @@
 #include "gpuferry/operand.hpp"
 #include "gpuferry/packed.hpp"
 #include "tools/python/binding/gil.hpp"
+#include "tools/python/binding/tensors.hpp"
 
 namespace gpuferry::python {
 
@@ -20,21 +21,12 @@ using PySource = Shared<Source>;
 /// What `gf.pack` returns.
 using PyPacked = Shared<Packed>;
 
-/// An output that a Python function allocates, once the call knows the result's form.
-class NewOutput {
- public:
-  /// `allocate(dtype, shape, gpu)` returns an operand. `gpu` is -1 for host memory.
-  NewOutput(nb::object allocate, Place to) : allocate_(std::move(allocate)), to_(to) {}
-
-  [[nodiscard]] Place place() const noexcept { return to_; }
-  /// It borrows this object, which keeps the operands. It takes the GIL itself.
-  [[nodiscard]] OutputFactory factory();
-
- private:
-  nb::object allocate_;
-  Place to_;
-  nb::list made_;
-};
+/// The same elements as another kind of view.
+template <class To>
+[[nodiscard]] To recast(HostView view) {
+  return {const_cast<void*>(view.data), view.dtype, std::move(view.shape), std::move(view.strides),
+          view.byte_swapped};
+}
 
 /// Whether an operand is a PyTorch tensor itself.
 [[nodiscard]] bool is_tensor(nb::handle operand);
@@ -45,7 +37,7 @@ class NewOutput {
 
 /// A call's input or output, in one of the forms that `gpuferry._operands` gives: a DeviceArray, a
 /// NumPy array, a PyTorch tensor, a DLPack capsule, the fields of a CUDA array interface, a Source
-/// or Packed to read, a NewOutput, or as bytes a path to write. It borrows that object. Only making
+/// or Packed to read, NewTensors, or as bytes a path to write. It borrows that object. Only making
 /// it needs the GIL.
 class Operand {
  public:
@@ -83,7 +75,7 @@ class Operand {
   bool writable_ = true;
   DeviceArray* array_ = nullptr;
   const Packed* packed_ = nullptr;
-  NewOutput* new_ = nullptr;
+  NewTensors* new_ = nullptr;
   std::optional<std::filesystem::path> path_;
   std::shared_ptr<Source> source_;  ///< Never the last owner, as the object is one.
 };

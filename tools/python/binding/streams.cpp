@@ -51,8 +51,8 @@ struct Library {
   }
 };
 
-constinit Library torch{"torch._C", "_cuda_getCurrentRawStream"};
-constinit Library cupy{"cupy.cuda.stream", "get_current_stream"};
+constinit Library torch_library{"torch._C", "_cuda_getCurrentRawStream"};
+constinit Library cupy_library{"cupy.cuda.stream", "get_current_stream"};
 
 }  // namespace
 
@@ -65,8 +65,8 @@ std::vector<LibraryStream> library_streams(nb::handle producers) {
       }
     }
   }
-  const nb::handle of_torch = torch.current_stream();
-  const nb::handle of_cupy = cupy.current_stream();
+  const nb::handle of_torch = torch_library.current_stream();
+  const nb::handle of_cupy = cupy_library.current_stream();
   const int gpus = of_torch || of_cupy ? started_gpus() : 0;
   for (int gpu = 0; gpu < gpus; ++gpu) {
     const auto add = [&](const Library& library, nb::handle handle, const auto& find_owner) {
@@ -77,17 +77,30 @@ std::vector<LibraryStream> library_streams(nb::handle producers) {
       }
     };
     if (of_torch) {
-      add(torch, of_torch(gpu),
+      add(torch_library, of_torch(gpu),
           [gpu] { return streams_module().attr("current_torch_owner")(gpu); });
     }
     if (of_cupy) {
       const nb::object current = of_cupy(gpu);
       static constinit PyObject* ptr = nullptr;
       ptr = ptr != nullptr ? ptr : PyUnicode_InternFromString("ptr");
-      add(cupy, current.attr(ptr), [&] { return streams_module().attr("owner_of")(current); });
+      add(cupy_library, current.attr(ptr), [&] { return streams_module().attr("owner_of")(current); });
     }
   }
   return streams;
+}
+
+Stream current_torch_stream(int gpu) {
+  const auto handle = nb::cast<std::uintptr_t>(torch_library.current_stream()(gpu));
+  return stream_at(handle != 0 ? handle : legacy_stream);
+}
+
+std::vector<LibraryStream> streams_beside_torch(int gpu) {
+  if (gpu == 0 && started_gpus() == 1 && !cupy_library.current_stream()) {
+    return {};
+  }
+  std::ignore = torch_library.current_stream();  // It sets the name.
+  return library_streams(nb::make_tuple(nb::handle(torch_library.name)));
 }
 
 std::function<std::vector<LibraryStream>()> live_library_streams(nb::handle call) {

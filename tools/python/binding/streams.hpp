@@ -23,6 +23,12 @@ namespace nb = nanobind;
 /// streams that operands named. `producers` is a call's set of those.
 [[nodiscard]] std::vector<LibraryStream> library_streams(nb::handle producers);
 
+/// PyTorch's current stream on this GPU, as a call's `stream`.
+[[nodiscard]] Stream current_torch_stream(int gpu);
+
+/// `library_streams` for a call on tensors that names that stream. `gpu` is -1 if it names none.
+[[nodiscard]] std::vector<LibraryStream> streams_beside_torch(int gpu);
+
 /// For a loader: a function that looks again each time, on any thread, and takes the GIL for that.
 /// It keeps `call`, a call's tuple, and with it the object of the call's stream.
 [[nodiscard]] std::function<std::vector<LibraryStream>()> live_library_streams(nb::handle call);

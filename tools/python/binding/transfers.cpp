@@ -95,21 +95,17 @@ nb::object download_async(PyEngine& self, nb::handle data, const Maybe& target,
   Call call(self, arguments);
   call.expect_work_in_flight();
   call.borrow(data);
-  if (out) {
-    require_place(*out, Place::host);
-    require_own_type(in, options.dtype, out->view().dtype);
-    call.borrow(*target);
+  if (!out) {
+    return nb::cast(call.queue([&](Engine& engine, const CallOptions& how) {
+      return engine.download_async(in.input(), options, how);
+    }));
   }
-  return nb::cast(PyTask(call.run([&](Engine& engine, const CallOptions& how) {
-    const auto download =
-        out ? std::make_shared<AnyTask>(
-                  engine.download_async(in.input(), out->output(in), options, how))
-            : std::make_shared<AnyTask>(engine.download_async(in.input(), options, how));
-    if (!call.has_succeeded()) {
-      download->take();  // It throws what has kept it from being queued.
-    }
-    return download;
-  })));
+  require_place(*out, Place::host);
+  require_own_type(in, options.dtype, out->view().dtype);
+  call.borrow(*target);
+  return nb::cast(call.queue([&](Engine& engine, const CallOptions& how) {
+    return engine.download_async(in.input(), out->output(in), options, how);
+  }));
 }
 
 /// `name_of` is a Python function of an index, which only an error calls.
@@ -119,6 +115,15 @@ ManyOptions many_options(Name dtype, nb::handle name_of) {
             with_gil([&] { name = nb::cast<std::string>(name_of(index)); });
             return name;
           }};
+}
+
+std::vector<Input> inputs_of(nb::handle operands, Call& call) {
+  std::vector<Input> inputs;
+  for (const nb::handle operand : operands) {
+    inputs.push_back(Operand(operand).input());
+    call.borrow(operand);
+  }
+  return inputs;
 }
 
 std::vector<Output> outputs_of(nb::handle targets, Call& call) {
@@ -154,12 +159,9 @@ nb::object upload_many(PyEngine& self, nb::handle arrays, nb::handle convert, co
 
 nb::object download_many(PyEngine& self, const nb::list& operands, const Maybe& targets, Name dtype,
                          nb::handle name_of, const CallArguments& arguments) {
-  std::vector<Input> inputs;
-  for (const nb::handle operand : operands) {
-    inputs.push_back(Operand(operand).input());
-  }
   const ManyOptions options = many_options(dtype, name_of);
   Call call(self, arguments);
+  const std::vector<Input> inputs = inputs_of(operands, call);
   if (targets) {
     const std::vector<Output> outputs = outputs_of(*targets, call);
     call.run([&](Engine& engine, const CallOptions& how) {
@@ -174,6 +176,18 @@ nb::object download_many(PyEngine& self, const nb::list& operands, const Maybe& 
     arrays.append(to_python(std::move(array)));
   }
   return arrays;
+}
+
+PyTask download_many_async(PyEngine& self, const nb::list& operands, const nb::list& targets,
+                           nb::handle name_of, const CallArguments& arguments) {
+  const ManyOptions options = many_options(std::nullopt, name_of);
+  Call call(self, arguments);
+  call.expect_work_in_flight();
+  const std::vector<Input> inputs = inputs_of(operands, call);
+  const std::vector<Output> outputs = outputs_of(targets, call);
+  return call.queue([&](Engine& engine, const CallOptions& how) {
+    return engine.download_many_async(inputs, outputs, options, how);
+  });
 }
 
 void copy_rows(PyEngine& self, nb::handle source, nb::handle target, const Maybe& source_rows,
@@ -203,6 +217,7 @@ void bind_transfers(nb::class_<PyEngine>& engine) {
   engine.def("transfer", transfer, "data"_a, "form"_a, "to"_a, "call"_a)
       .def("transfer_into", transfer_into, "data"_a, "out"_a, "form"_a, "to"_a, "call"_a)
       .def("download_async", download_async, "data"_a, "out"_a.none(), "form"_a, "call"_a)
+      .def("download_many_async", download_many_async, "arrays"_a, "out"_a, "name_of"_a, "call"_a)
       .def("copy_rows", copy_rows, "source"_a, "out"_a, "source_rows"_a.none(), "out_rows"_a.none(),
            "call"_a)
       .def("upload_many", upload_many, "arrays"_a, "convert"_a, "out"_a.none(), "dtype"_a.none(),

@@ -1,11 +1,8 @@
 """Lists, loads and saves the named arrays of checkpoints."""
 
-import operator
 from collections.abc import Iterator, Mapping
 from concurrent.futures import Future
 from typing import Any, NamedTuple
-
-import numpy as np
 
 from . import _core
 from ._arguments import Call, Columns, DType, column_keys, optional_dtype_name, warn_of
@@ -18,9 +15,7 @@ from ._trees import dotted, is_branch, named_leaves
 type Slices = Mapping[str, Any]
 
 #: `dtype=`, `columns=` and `slices=`, as the extension module takes them.
-type Selection = tuple[str | None, list[str], dict[str, list[Any]]]
-
-_MAX_INDEX = 2**62
+type Selection = tuple[str | None, list[str], dict[str, Any]]
 
 
 class FileEntry(NamedTuple):
@@ -39,10 +34,10 @@ class FileEntry(NamedTuple):
 class FileInfo(Mapping[str, FileEntry]):
     """What `gf.inspect` returns: a `FileEntry` for each name, and a checkpoint's `metadata`."""
 
-    def __init__(self, data: Paths | _core.Source, selection: Selection) -> None:
+    def __init__(self, data: Paths | _core.Source) -> None:
         source = data if isinstance(data, _core.Source) else encoded_paths(data)
-        found = _core.inspect(source, selection)
-        self._has_named_arrays, entries, self.metadata, self._notes = found
+        entries, self.metadata, notes = _core.inspect(source)
+        warn_of(notes)
         self._entries = {
             name: FileEntry(tuple(None if n < 0 else n for n in shape), *rest)
             for name, shape, *rest in entries
@@ -69,32 +64,13 @@ def inspect(data: Paths | _core.Source) -> FileInfo:
     >>> info["w"].shape, info["w"].nbytes, info.metadata
     ((2, 3), 24, {'step': '7'})
     """
-    info = FileInfo(data, selection_of(None, None, None))
-    warn_of(info._notes)
-    return info
+    return FileInfo(data)
 
 
 def selection_of(dtype: DType | None, columns: Columns | None, slices: Slices | None) -> Selection:
     if not isinstance(slices, Mapping | None):
         raise TypeError('slices must be a dict of names, such as {"w": np.s_[:, :768]}.')
-    parts = {
-        str(name): [_slice_part(name, part) for part in (key if type(key) is tuple else (key,))]
-        for name, key in (slices or {}).items()
-    }
-    return optional_dtype_name(dtype), column_keys(columns), parts
-
-
-def _slice_part(name: str, part: Any) -> Any:
-    def whole(number: Any) -> int:
-        if isinstance(number, bool) or not hasattr(number, "__index__") or np.ndim(number) != 0:
-            raise TypeError(
-                f"the slice of {name!r} has {part!r}. Give integers, slices of them and ... only."
-            )
-        return max(-_MAX_INDEX, min(operator.index(number), _MAX_INDEX))
-
-    if isinstance(part, slice):
-        return tuple(None if n is None else whole(n) for n in (part.start, part.stop, part.step))
-    return part if part is ... else whole(part)
+    return optional_dtype_name(dtype), column_keys(columns), dict(slices or {})
 
 
 def load_into(

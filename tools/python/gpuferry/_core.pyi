@@ -10,6 +10,7 @@ from ._operands import Operand
 
 version: str
 dtype_names: tuple[str, ...]
+max_pinned_bytes: int
 
 @final
 class DeviceArray:
@@ -324,9 +325,13 @@ class Task:
     def take(self) -> NDArray[Any] | None: ...
 
 @final
-class NewOutput:
-    def __init__(self, allocate: Callable[[str, list[int], int], Operand], to: str, /) -> None: ...
+class NewTensors:
+    def __init__(self, to: str, like: Any | None) -> None: ...
+    @property
+    def made(self) -> list[Any]: ...
 
+type _NamedDevice = tuple[str, int | None]
+type _NameIn = Callable[[Any, int], str]
 type _Convert = Callable[[Any], Operand]
 
 class Engine:
@@ -400,7 +405,36 @@ class Engine:
         out_rows: Operand | None,
         call: Call,
     ) -> None: ...
-    def load(self, paths: list[bytes], selection: Selection, call: Call) -> Any: ...
+    def download_many_async(
+        self, arrays: list[Operand], out: list[Operand], name_of: Callable[[int], str], call: Call
+    ) -> Task: ...
+    def transfer_tensors(
+        self,
+        data: Any,
+        out: Any,
+        to: str,
+        device: _NamedDevice,
+        non_blocking: bool,
+        name_of: _NameIn,
+    ) -> Any: ...
+    def download_tensors_async(
+        self, data: Any, out: Any, device: _NamedDevice, name_of: _NameIn
+    ) -> tuple[Task, Any] | None: ...
+    def transform_tensor(
+        self,
+        scaler: Scaler,
+        data: Any,
+        out: Any,
+        inverse: bool,
+        device: _NamedDevice,
+        non_blocking: bool,
+    ) -> Any: ...
+    def load_tensors(
+        self, paths: list[bytes], out: Any, selection: Selection, strict: bool, device: _NamedDevice
+    ) -> Any: ...
+    def load(
+        self, paths: list[bytes], tensors: NewTensors | None, selection: Selection, call: Call
+    ) -> Any: ...
     def load_into(
         self,
         paths: list[bytes],
@@ -509,10 +543,8 @@ def from_arrow_array(schema: object, array: object, /) -> Source: ...
 def from_frame(
     labels: list[Any], rows: int, blocks: list[Any], schema: object, batches: list[Any], /
 ) -> Source: ...
-def inspect(
-    data: list[bytes] | Source, selection: Selection
-) -> tuple[bool, list[Any], dict[str, str], list[str]]: ...
-def has_exchange_api(kind: type, /) -> bool: ...
+def inspect(data: list[bytes] | Source) -> tuple[list[Any], dict[str, str], list[str]]: ...
+def is_plain_tensor(data: Any) -> bool: ...
 def set_verbatim(table: Source, /) -> None: ...
 def open(paths: list[bytes], /, **options: object) -> Source: ...
 def last_run() -> RunReport | None: ...

@@ -35,7 +35,6 @@ from ._arguments import (
     extents_of,
     optional_dtype_name,
     optional_pair,
-    own_dtype_name,
     transfer_form,
 )
 from ._arrow import without_names
@@ -45,7 +44,7 @@ from ._forks import restart_after_fork
 from ._futures import Finished, Task, TaskFuture, print_unheard
 from ._loaders import Batches, Prefetcher, batch_arrays, inputs_of, split_host_arrays, upload_ahead
 from ._managed import ManagedArray
-from ._many import dtype_in_tree, is_array, paired_with, transfer_tree
+from ._many import dtype_in_tree, is_array, name_in, paired_with, queue_downloads, transfer_tree
 from ._operands import (
     Data,
     Operand,
@@ -254,32 +253,21 @@ class Engine:
         """
         call = call_arguments(device, stream)
         if is_paths(data) or not is_branch(type(data)):
-            return self._download_async(
-                [(data, out, dtype)], lambda results: results[0] if out is None else out, call
-            )
+            task = self._queue_download(data, out, dtype, call)
+            is_quiet = out is None and dtype is None
+            return TaskFuture([task], lambda results: results[0] if out is None else out, is_quiet)
         if out is not None:
-            pairs = zip(*paired_with(data, out, dtype), strict=True)
-            return self._download_async(
-                [(a, b, own_dtype_name(b)) for a, b in pairs], lambda _: out, call
-            )
+            pairs, name_of = paired_with(data, out, dtype), functools.partial(name_in, data)
+            tasks = queue_downloads(self._native or self._start(), *pairs, name_of, call)
+            return TaskFuture(tasks, lambda _: out)
         arrays, put_together = take_apart(data, is_array)
-        jobs = [(each, None, dtype_in_tree(each, dtype)) for each in arrays]
-        return self._download_async(jobs, put_together, call)
+        tasks = [self._queue_download(x, None, dtype_in_tree(x, dtype), call) for x in arrays]
+        return TaskFuture(tasks, put_together, is_quiet=dtype is None)
 
-    def _download_async(
-        self,
-        jobs: list[tuple[Data, Data | None, DType | None]],
-        assemble: Callable[[list[Any]], Any],
-        call: Call,
-    ) -> Future[Any]:
-        """Each job is data, its output and its type. `assemble` gets their results."""
-        engine = self._native or self._start()
-        tasks: list[Task] = []
-        for data, out, dtype in jobs:
-            form = transfer_form(dtype)
-            task = engine.download_async(*operands(data, out, call), form, call)
-            tasks.append(task or Finished(self._transfer(data, out, form, "host", call)))
-        return TaskFuture(tasks, assemble)
+    def _queue_download(self, data: Data, out: Data, dtype: DType | None, call: Call) -> Task:
+        engine, form = self._native or self._start(), transfer_form(dtype)
+        task = engine.download_async(*operands(data, out, call), form, call)
+        return task or Finished(self._transfer(data, out, form, "host", call))
 
     def _transfer(self, data: Data, out: Data, form: Form, to: Place, call: Call) -> Any:
         engine = self._native or self._start()
@@ -391,7 +379,7 @@ class Engine:
         selection = _checkpoints.selection_of(dtype, columns, slices)
         engine = self._native or self._start()
         if is_paths(data) and out is None:
-            return engine.load(encoded_paths(data), selection, call)
+            return engine.load(encoded_paths(data), None, selection, call)
         if is_paths(data) and is_branch(type(out)):
             _checkpoints.load_into(engine, data, out, selection, strict, call)
             return out

@@ -47,19 +47,49 @@ class TaskFuture(Future[Any]):
     Whoever asks first completes it: a caller, or the watcher on behalf of callbacks and of
     `concurrent.futures.wait`. An error that nobody has asked for is printed when the future goes.
     Both are left to the process that made the future: a forked child has none of its work.
+
+    Waking the watcher takes longer than queueing a download, and it then competes for the GIL. So
+    a **quiet** future, whose tasks have no error or output of their own to deliver, is watched only
+    once it is dropped, or somebody reaches for the state of its base class while it is pending.
     """
 
-    def __init__(self, tasks: list[Task], assemble: Callable[[list[Any]], Any]) -> None:
+    _unheard: "weakref.finalize[[int, str], TaskFuture] | None" = None
+    _work: tuple[list[Task], Callable[[list[Any]], Any]] | None = None
+    _is_watched = False
+
+    def __init__(
+        self, tasks: list[Task], assemble: Callable[[list[Any]], Any], is_quiet: bool = False
+    ) -> None:
         """`assemble` makes the result from those of the tasks."""
-        super().__init__()
-        self.set_running_or_notify_cancel()
-        self._work: tuple[list[Task], Callable[[list[Any]], Any]] | None = tasks, assemble
         self._taking = threading.RLock()
         self._process = os.getpid()
-        self._unheard: weakref.finalize[[int, str], TaskFuture] | None = None
-        if all(type(task) is Finished for task in tasks):
-            self._complete(0)
+        self._work = tasks, assemble
+        for task in tasks:
+            if type(task) is not Finished:
+                _watcher.start()
+                break
         else:
+            self._complete(0)
+        if not is_quiet:
+            self._watch()
+
+    def __getattr__(self, name: str) -> Any:
+        """Make the state of the base class, at its first use."""
+        running: Future[Any] = Future()
+        running.set_running_or_notify_cancel()
+        if name not in vars(running):
+            raise AttributeError(f"a future has no attribute {name!r}.")
+        for key, value in vars(running).items():
+            vars(self).setdefault(key, value)  # Another thread may be doing the same.
+        self._watch()
+        return vars(self)[name]
+
+    def __del__(self) -> None:
+        self._watch()  # Freeing its tasks would wait for them.
+
+    def _watch(self) -> None:
+        if self._work is not None and not self._is_watched and self._process == os.getpid():
+            self._is_watched = True
             _watcher.add(self)
 
     def done(self) -> bool:
@@ -138,6 +168,9 @@ class _Watcher:
 
     def add(self, future: TaskFuture) -> None:
         self._arrivals.put(future)
+
+    def start(self) -> None:
+        """A future calls it as it is made, since a finalizer cannot safely start a thread."""
         if self._thread is None:
             with self._starting:
                 if self._thread is None:

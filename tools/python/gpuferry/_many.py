@@ -9,6 +9,7 @@ import numpy as np
 
 from . import _core
 from ._arguments import Call, DType, Place, optional_dtype_name, own_dtype_name
+from ._futures import Task
 from ._operands import Data, TwoSided, place_of, readable, readable_on_host, writable
 from ._trees import Keys, dotted, is_branch, named_leaves, take_apart
 
@@ -19,6 +20,8 @@ _MAX_CULPRITS = 10
 
 
 def is_array(leaf: Any) -> bool:
+    if _core.is_plain_tensor(leaf):
+        return True
     leaf = np.asarray(leaf) if isinstance(leaf, np.generic) else leaf
     return place_of(leaf) is not None or isinstance(leaf, TwoSided)
 
@@ -55,27 +58,15 @@ def paired_with(tree: Any, out: Any, dtype: DType | None) -> tuple[list[Data], l
         }
         faults = "; ".join(f"{fault} {listed(keys)}" for fault, keys in culprits.items() if keys)
         raise ValueError(f"{faults}. Give out the same keys as the data.")
-    _check_outputs(arrays, outputs)
-    return list(arrays.values()), [outputs[keys] for keys in arrays]
-
-
-def _check_outputs(arrays: dict[Keys, Data], outputs: dict[Keys, Data]) -> None:
-    """The engine cannot do so first where each array has its own call, as in `download_async`."""
-    misfits, read_only = [], []
-    for keys, out in outputs.items():
-        shape, room = getattr(arrays[keys], "shape", None), getattr(out, "shape", None)
-        if shape != room and shape is not None and room is not None:
-            misfits.append(f"{_name_of(keys)} is {tuple(shape)} and its output {tuple(room)}")
-        elif isinstance(out, np.ndarray) and not out.flags.writeable:
-            read_only.append(keys)
-    if misfits:
-        raise ValueError(
-            f"the shapes differ: {_some(misfits)}. Give outputs of the arrays' shapes."
-        )
-    if read_only:
+    if read_only := [keys for keys, each in outputs.items() if _is_read_only(each)]:
         raise ValueError(
             f"out is read-only at {listed(read_only)}. Give arrays that can be written."
         )
+    return list(arrays.values()), [outputs[keys] for keys in arrays]
+
+
+def _is_read_only(out: Data) -> bool:
+    return isinstance(out, np.ndarray) and not out.flags.writeable
 
 
 def arrays_to_fill(out: Any) -> dict[Keys, Data]:
@@ -95,12 +86,8 @@ def arrays_to_fill(out: Any) -> dict[Keys, Data]:
 
 
 def listed(culprits: list[Keys]) -> str:
-    return _some(list(map(_name_of, culprits)))
-
-
-def _some(culprits: list[str]) -> str:
     more = f" and {len(culprits) - _MAX_CULPRITS} more" if len(culprits) > _MAX_CULPRITS else ""
-    return ", ".join(culprits[:_MAX_CULPRITS]) + more
+    return ", ".join(map(_name_of, culprits[:_MAX_CULPRITS])) + more
 
 
 def transfer_tree(
@@ -136,6 +123,14 @@ def transfer_arrays(
         return engine.download_many(sources, targets, dtype, name_of, call)
     convert = functools.partial(readable_on_host, call=call)
     return engine.upload_many(arrays, convert, targets, dtype, name_of, call)
+
+
+def queue_downloads(
+    engine: _core.Engine, arrays: list[Data], outputs: list[Data], name_of: NameOf, call: Call
+) -> list[Task]:
+    targets = [writable(each, call) for each in outputs]
+    sources = [readable(each, call) for each in arrays]
+    return [engine.download_many_async(sources, targets, name_of, call)] if arrays else []
 
 
 def _upload_flat(

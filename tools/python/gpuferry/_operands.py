@@ -8,7 +8,7 @@ import functools
 import operator
 import os
 import sys
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 import numpy as np
@@ -29,6 +29,7 @@ from ._arguments import (
     optional_dtype_name,
 )
 from ._arrow import as_source, with_index
+from ._core import is_plain_tensor
 
 type Path = str | os.PathLike[str]
 
@@ -138,8 +139,8 @@ def _letter(option: str, text: str | None) -> str | None:
 #: gpuferry's own kinds of data.
 type Data = Any
 
-#: A DeviceArray, a NumPy array, a PyTorch tensor, a DLPack capsule, a Source, a Packed, a
-#: NewOutput, an output's path as bytes, or a GPU array as the tuple (address, dtype, shape,
+#: A DeviceArray, a NumPy array, a PyTorch tensor, a DLPack capsule, a Source, a Packed, 
+#: NewTensors, an output's path as bytes, or a GPU array as the tuple (address, dtype, shape,
 #: strides, writable, owner).
 type Operand = object
 
@@ -177,23 +178,6 @@ class TwoSided(abc.ABC):
         return self._on_host() >= other
 
     __hash__ = object.__hash__
-
-
-def _has_exchange_api(kind: type) -> bool:
-    is_tensor = kind is getattr(sys.modules.get("torch"), "Tensor", None)
-    return is_tensor and _core.has_exchange_api(kind)
-
-
-_is_read_natively: Callable[[type], bool] = functools.lru_cache(maxsize=128)(_has_exchange_api)
-
-
-def is_plain_tensor(data: Data) -> bool:
-    """Whether the extension module can read it as it is, in a tenth of an export's time."""
-    if not _is_read_natively(type(data)) or data.requires_grad or data.is_neg():
-        return False
-    if data.layout is not sys.modules["torch"].strided or data.is_nested or data.is_conj():
-        return False
-    return bool(data.is_cpu or data.is_cuda) and _is_known_type(data.dtype)
 
 
 def readable(data: Data, call: Call) -> Operand:
@@ -236,7 +220,7 @@ def writable(out: Data, call: Call) -> Operand:
     if is_plain_tensor(out):
         call[2].add(TORCH)
         return out
-    if type(out) is _core.NewOutput:
+    if type(out) is _core.NewTensors:
         return out
     if isinstance(out, TwoSided):
         return out._on_device(call)

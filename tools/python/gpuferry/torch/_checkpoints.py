@@ -1,21 +1,17 @@
 """Loads checkpoints into tensors, and saves trees of them."""
 
-import os
 from collections.abc import Mapping
 from concurrent.futures import Future
 from typing import Any
 
-import torch
-from torch.utils.dlpack import from_dlpack
-
 from .. import _checkpoints
 from .._arguments import Columns, Device, DType, column_keys
-from .._checkpoints import FileInfo, Slices, selection_of
+from .._checkpoints import Slices, selection_of
 from .._engine import Size, default_engine
 from .._operands import Data, Path, encoded_paths, is_paths
 from .._trees import is_branch, map_leaves, named_leaves
-from ._placement import place_call
-from ._tensors import overwritten, torch_dtype
+from ._placement import named_device, place_call
+from ._tensors import new_tensors, overwritten
 from ._transfers import upload
 
 
@@ -39,16 +35,15 @@ def load(
     <All keys matched successfully>
     """
     columns = column_keys(columns) or None  # It may be an iterator.
-    if out is None and is_paths(data):
-        if any(map(_is_read_once, encoded_paths(data))):  # A look at its header would use it up.
-            name, stream, _ = place_call(device, "device")
-            arrays = default_engine.load(
-                data, dtype, columns=columns, slices=slices, device=name, stream=stream
-            )
-            return upload(map_leaves(from_dlpack, arrays), device=device)
-        info = FileInfo(data, selection_of(dtype, columns, slices))
-        if info._has_named_arrays:
-            out, dtype = _new_tensors(info, place_call(device, "device").device), None
+    if is_paths(data):
+        engine = default_engine._native or default_engine._start()
+        paths, selection = encoded_paths(data), selection_of(dtype, columns, slices)
+        if out is None:
+            where = place_call(device, "device")
+            return engine.load(paths, new_tensors("device"), selection, where.call())
+        named = named_device(device)
+        if engine.load_tensors(paths, out, selection, bool(strict), named) is not None:
+            return out
     if not is_branch(type(out)) and not slices:
         return upload(data, dtype, out, columns=columns, device=device)
     name, stream, _ = place_call(device, "host", _leaves(out))
@@ -56,27 +51,6 @@ def load(
     targets = map_leaves(overwritten, out)
     default_engine.load(data, dtype, out=targets, device=name, stream=stream, **options)
     return out
-
-
-def _is_read_once(path: bytes) -> bool:
-    is_special = os.path.exists(path) and not (os.path.isfile(path) or os.path.isdir(path))
-    return is_special or path == b"-"
-
-
-def _new_tensors(info: FileInfo, device: torch.device) -> dict[str, torch.Tensor]:
-    tensors: dict[str, torch.Tensor] = {}
-    for name, (shape, dtype, _, tied_to) in info.items():
-        if dtype is None:
-            raise ValueError(next(note for note in info._notes if f'"{name}"' in note))
-        extents = [extent or 0 for extent in shape]
-        is_packed = str(dtype).startswith(("float4_", "float6_"))
-        wanted = torch.uint8 if is_packed else torch_dtype(dtype)
-        tensors[name] = (
-            torch.empty(extents, dtype=wanted, device=device)
-            if tied_to is None
-            else tensors[tied_to]
-        )
-    return tensors
 
 
 def save(

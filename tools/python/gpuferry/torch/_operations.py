@@ -1,6 +1,6 @@
 """The calls that compute on the way: scaling, a user's own function, and frames."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
 import torch
@@ -10,10 +10,10 @@ from .. import _frames
 from .._arguments import Columns, Device, DType, Method, Per, Place, checked_place
 from .._engine import default_engine
 from .._frames import Crop, FrameBatch
-from .._operands import Data, writable
-from .._scaling import ScalerBase
-from ._placement import Placement, place_call, side_of
-from ._tensors import NewTensors, overwritten
+from .._operands import Data, Operand, writable
+from .._scaling import ScalerBase, checked_scaler
+from ._placement import Placement, named_device, place_call, side_of
+from ._tensors import new_tensors, overwritten, torch_dtype
 from ._transfers import upload
 
 
@@ -22,13 +22,14 @@ class _Result:
 
     def __init__(self, data: Data, out: Data | None, to: Place | None, device: Device) -> None:
         self._out = out
-        self._new = NewTensors(data)
         side = side_of(data if out is None else out) if to is None else checked_place("to", to)
         self.where = place_call(device, side, (out, data))
-        self.target = self._new.output(self.where.result_place) if out is None else overwritten(out)
+        self.target = (
+            new_tensors(self.where.result_place, data) if out is None else overwritten(out)
+        )
 
     def get(self) -> Any:
-        return self._new.made[0] if self._out is None else self._out
+        return self.target.made[0] if self._out is None else self._out
 
 
 def normalize(
@@ -85,8 +86,7 @@ def transform(
     >>> gft.transform(gf.Scaler().fit(torch.tensor([0, 10])), torch.tensor([5]))
     tensor([0.5000])
     """
-    result = _Result(data, out, to, device)
-    return _apply(scaler, data, "forward", clip, dtype, columns, non_blocking, result)
+    return _apply(scaler, data, "forward", clip, dtype, to, out, columns, non_blocking, device)
 
 
 def inverse_transform(
@@ -105,8 +105,7 @@ def inverse_transform(
     >>> gft.inverse_transform(gf.Scaler().fit(torch.tensor([0.0, 10.0])), torch.tensor([0.5]))
     tensor([5.])
     """
-    result = _Result(data, out, to, device)
-    return _apply(scaler, data, "inverse", None, dtype, columns, non_blocking, result)
+    return _apply(scaler, data, "inverse", None, dtype, to, out, columns, non_blocking, device)
 
 
 def _apply(
@@ -115,10 +114,21 @@ def _apply(
     kind: Literal["forward", "inverse"],
     clip: bool | None,
     dtype: DType | None,
+    to: Place | None,
+    out: Data | None,
     columns: Columns | None,
     non_blocking: bool,
-    result: _Result,
+    device: Device,
 ) -> Any:
+    if clip is None and dtype is None and to is None and columns is None:
+        engine = default_engine._native or default_engine._start()
+        native, named = checked_scaler(scaler)._native, named_device(device)
+        scaled = engine.transform_tensor(
+            native, data, out, kind == "inverse", named, bool(non_blocking)
+        )
+        if scaled is not None:
+            return scaled
+    result = _Result(data, out, to, device)
     name, stream, _ = result.where
     default_engine._transform(
         scaler, data, kind, clip, dtype, None, result.target, columns, name, stream, non_blocking
@@ -177,10 +187,15 @@ class Frames(_frames.Frames):
         if out is not None:
             self._prepare(frames, crop, writable(overwritten(out), call), call)
             return out
-        new, gpu = NewTensors(), -1 if where.device.index is None else where.device.index
-        dtype = str(self._options["dtype"])
-        self._prepare(frames, crop, lambda shape: new.allocate(dtype, shape, gpu), call)
-        return new.made[0]
+        made: list[torch.Tensor] = []
+
+        def allocate(shape: Sequence[int]) -> Operand:
+            dtype = torch_dtype(self._options["dtype"])
+            made.append(torch.empty(shape, dtype=dtype, device=where.device))
+            return writable(made[0], call)
+
+        self._prepare(frames, crop, allocate, call)
+        return made[0]
 
     def submit(  # type: ignore[override]
         self, frames: Data, *, crop: Crop = None, device: Device = None

@@ -13,6 +13,9 @@ from .._operands import Data, place_of
 
 CPU = torch.device("cpu")
 
+#: A device's name, and its GPU: -1 for the CPU, and None for the operands' or else the current one.
+type NamedDevice = tuple[str, int | None]
+
 
 class Placement(NamedTuple):
     """`name` and `stream` are the call's `device=` and `stream=`. Its result goes to `device`."""
@@ -39,19 +42,37 @@ def place_call(
 ) -> Placement:
     """Go by `device`, or else the operands' GPU, the engine's device, or PyTorch's current one."""
     gpus = {gpu for each in operands if each is not None and (gpu := gpu_of(each)) is not None}
-    name = (
-        "" if device is None else f"cuda:{device}" if type(device) is int else device_name(device)
-    )
+    name = _name_of(device)
     if to == "host" and len(gpus) != 1:  # The engine follows the current stream of each GPU.
         return _placement(name, None, CPU)
     if gpus and name in ("", "auto"):
         return _on_gpu(min(gpus), to)
-    name = name or engine._device_name()
-    if name in ("cuda", "cuda:all") or (name in ("", "auto") and _has_cuda()):
-        return _on_gpu(min(gpus) if gpus else _current_gpu(), to)
-    if (gpu := _first_gpu_in(name)) is not None:
-        return _on_gpu(gpu, to)
-    return _placement("cpu" if name in ("", "auto") else name, None, CPU)
+    name, gpu = _parsed(name or engine._device_name())
+    if gpu is None:
+        gpu = min(gpus) if gpus else torch.cuda.current_device()
+    return _placement(name, None, CPU) if gpu < 0 else _on_gpu(gpu, to)
+
+
+def named_device(device: Device) -> NamedDevice:
+    """For the short path, which finds the operands' GPU itself. The default engine has started."""
+    return _parsed((device is not None and _name_of(device)) or default_engine._device)
+
+
+def _name_of(device: Device) -> str:
+    return f"cuda:{device}" if type(device) is int else device_name(device)
+
+
+@functools.lru_cache(maxsize=64)
+def _parsed(name: str) -> NamedDevice:
+    """A name that stands for no device is left for the engine to refuse."""
+    if name in ("", "auto"):
+        return (name, None) if torch.cuda.is_available() else ("cpu", -1)
+    if name in ("cuda", "cuda:all"):
+        _named(0)
+        return name, None
+    if first := re.match(r"cuda:(\d+)(,|$)", name):
+        return _named(int(first[1]))[0], int(first[1])
+    return name, -1
 
 
 def side_of(data: Data) -> Place:
@@ -67,24 +88,10 @@ def gpu_of(data: Data) -> int | None:
     return None
 
 
-@functools.lru_cache(maxsize=64)
-def _first_gpu_in(name: str) -> int | None:
-    return int(named[1]) if (named := re.match(r"cuda:(\d+)(,|$)", name)) else None
-
-
 def _on_gpu(gpu: int, to: Place) -> Placement:
     name, device = _named(gpu)
     stream = torch._C._cuda_getCurrentRawStream(gpu) or LEGACY_STREAM
     return _placement(name, stream, device if to == "device" else CPU)
-
-
-def _current_gpu() -> int:
-    return torch.cuda.current_device() if _has_cuda() else 0
-
-
-@functools.cache
-def _has_cuda() -> bool:
-    return torch.cuda.is_available()
 
 
 @functools.cache

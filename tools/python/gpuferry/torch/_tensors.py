@@ -6,11 +6,8 @@ from typing import Any, NamedTuple
 import torch
 
 from .. import _core
-from .._arguments import DType, Place, call_arguments, dtype_name, own_dtype_name
-from .._operands import Data, Operand, writable
-from ._placement import CPU
-
-_HAS_EXCHANGE_API = _core.has_exchange_api(torch.Tensor)
+from .._arguments import DType, Place, dtype_name, own_dtype_name
+from .._operands import Data
 
 
 def torch_dtype(dtype: DType) -> torch.dtype:
@@ -33,34 +30,9 @@ def empty_like(
     return torch.empty(tuple(array.shape), dtype=wanted, device=device, pin_memory=pinned)
 
 
-class NewTensors:
-    """Allocates a call's results, once the engine knows their types and shapes.
-
-    A result that has the shape of the tensor `like` gets its memory format too.
-    """
-
-    def __init__(self, like: Data = None) -> None:
-        self._like = like if isinstance(like, torch.Tensor) else None
-        self.made: list[torch.Tensor] = []
-
-    def output(self, to: Place) -> _core.NewOutput:
-        return _core.NewOutput(self.allocate, to)
-
-    def allocate(self, dtype: str, shape: Sequence[int], gpu: int) -> Operand:
-        """`gpu` is -1 for host memory."""
-        device = CPU if gpu < 0 else gpu
-        if self._like is not None and self._like.shape == tuple(shape):
-            tensor = torch.empty_like(self._like, dtype=getattr(torch, dtype), device=device)
-        else:
-            tensor = torch.empty(shape, dtype=getattr(torch, dtype), device=device)
-        self.made.append(tensor)
-        return new_operand(tensor)
-
-
-def new_operand(tensor: torch.Tensor) -> Operand:
-    """As `writable`, but with no checks, for one just allocated on the call's stream."""
-    is_read_natively = type(tensor) is torch.Tensor and _HAS_EXCHANGE_API
-    return tensor if is_read_natively else writable(tensor, call_arguments())
+def new_tensors(to: Place, like: Data = None) -> _core.NewTensors:
+    """Return an output that allocates results. One of the shape of `like` gets its format too."""
+    return _core.NewTensors(to, like if isinstance(like, torch.Tensor) else None)
 
 
 def overwritten(out: Data) -> Data:

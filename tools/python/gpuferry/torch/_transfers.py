@@ -1,32 +1,28 @@
 """Uploads and downloads of tensors, and of trees of them."""
 
-import functools
 from collections.abc import Callable
 from concurrent.futures import Future
 from typing import Any, NamedTuple
 
 import torch
 
-from .._arguments import (
-    AS_IT_IS,
-    TORCH,
-    Columns,
-    Device,
-    DType,
-    Form,
-    Place,
-    own_dtype_name,
-    transfer_form,
-)
+from .. import _core
+from .._arguments import AS_IT_IS, Columns, Device, DType, Form, Place, transfer_form
 from .._engine import default_engine
-from .._many import NameOf, dtype_in_tree, is_array, name_in, paired_with, transfer_arrays
-from .._operands import Data, is_paths, is_plain_tensor, readable
+from .._futures import TaskFuture
+from .._many import (
+    NameOf,
+    dtype_in_tree,
+    is_array,
+    name_in,
+    paired_with,
+    queue_downloads,
+    transfer_arrays,
+)
+from .._operands import Data, is_paths
 from .._trees import is_branch, take_apart
-from ._placement import CPU, Placement, gpu_of, place_call
-from ._tensors import NewTensors, empty_like, in_memory_order, new_operand, overwritten, untied
-
-#: PyTorch rounds a pinned block up to a power of two, and keeps it for good.
-_MAX_PINNED_BYTES = 1 << 30
+from ._placement import CPU, Placement, gpu_of, named_device, place_call
+from ._tensors import empty_like, in_memory_order, new_tensors, overwritten, untied
 
 
 def upload(
@@ -82,6 +78,11 @@ def download_async(
     >>> gft.download_async({"loss": gft.upload(torch.tensor(0.5))}).result()
     {'loss': tensor(0.5000)}
     """
+    engine = default_engine._native or default_engine._start()
+    if dtype is None and (
+        queued := engine.download_tensors_async(data, out, named_device(device), name_in)
+    ):
+        return TaskFuture([queued[0]], lambda _: queued[1], is_quiet=out is None)
     is_tree = _is_tree(data)
     if not is_tree and not _has_form(data):
         raise TypeError(
@@ -92,7 +93,7 @@ def download_async(
     where = place_call(device, "host", leaves.sources)
     targets = leaves.targets
     if targets is None:
-        fits = sum(each.nbytes for each in leaves.sources) <= _MAX_PINNED_BYTES
+        fits = sum(each.nbytes for each in leaves.sources) <= _core.max_pinned_bytes
         targets = [
             empty_like(
                 each,
@@ -102,15 +103,14 @@ def download_async(
             )
             for each in leaves.sources
         ]
-    jobs = [
-        (
-            *in_memory_order(source, overwritten(target)),
-            own_dtype_name(target) if is_tree else dtype,
-        )
-        for source, target in zip(leaves.sources, targets, strict=True)
-    ]
+    pairs = list(map(in_memory_order, leaves.sources, map(overwritten, targets)))
+    if is_tree:
+        sources, outputs = [source for source, _ in pairs], [target for _, target in pairs]
+        tasks = queue_downloads(engine, sources, outputs, leaves.name_of, where.call())
+    else:
+        tasks = [default_engine._queue_download(*pairs[0], dtype, where.call())]
     result = leaves.result(targets)
-    return default_engine._download_async(jobs, lambda _: result, where.call())
+    return TaskFuture(tasks, lambda _: result, is_quiet=out is None and dtype is None)
 
 
 def copy_rows[Out](
@@ -152,55 +152,29 @@ def _has_form(leaf: Any) -> bool:
 def _transfer(
     data: Data, out: Any, form: Form, to: Place, device: Device, non_blocking: bool
 ) -> Any:
-    if type(data) is not torch.Tensor and _is_tree(data):
+    if form is AS_IT_IS:
+        engine = default_engine._native or default_engine._start()
+        named = named_device(device)
+        moved = engine.transfer_tensors(data, out, to, named, bool(non_blocking), name_in)
+        if moved is not None:
+            return moved
+    if _is_tree(data):
         if form[1:] != AS_IT_IS[1:]:
             raise ValueError("columns, range and compress are for one array, and this is a tree.")
-        if out is None and form is AS_IT_IS and _is_flat(data, to):
-            return _transfer_flat(data, to, device, non_blocking)
         return _transfer_tree(data, out, form[0], to, device, non_blocking)
     where = place_call(device, to, (out, data))
     call, to = where.call(non_blocking), where.result_place
     if out is not None:
         target = overwritten(out)
-        pair = (data, target) if form[1] else in_memory_order(data, target)
-        default_engine._transfer(*pair, form, to, call)
-        return out
-    if not isinstance(data, torch.Tensor) or form[1] or form[2] is not None:
-        new = NewTensors(data)
-        default_engine._transfer(data, new.output(to), form, to, call)
-        return new.made[0]
-    result = empty_like(data, form[0], where.device)
-    source, target = in_memory_order(data, result)
-    engine = default_engine._native or default_engine._start()
-    engine.transfer_into(readable(source, call), new_operand(target), form, to, call)
-    return result
-
-
-def _is_flat(tree: Any, to: Place) -> bool:
-    """Whether it is a plain container of untied, contiguous tensors, as most batches are."""
-    if type(tree) not in (dict, list, tuple):
-        return False
-    addresses = set()
-    for leaf in tree.values() if type(tree) is dict else tree:
-        if not (is_plain_tensor(leaf) and leaf.is_contiguous() and (to == "host" or leaf.is_cpu)):
-            return False
-        addresses.add(leaf.data_ptr())
-    return len(addresses) == len(tree)
-
-
-def _transfer_flat(tree: Any, to: Place, device: Device, non_blocking: bool) -> Any:
-    """For such a tree, the walks of `_transfer_tree` would take longer than the transfer."""
-    sources = list(tree.values() if type(tree) is dict else tree)
-    where = place_call(device, to, sources if to == "host" else ())
-    results: list[Any] = [torch.empty_like(each, device=where.device) for each in sources]
-    engine, call = default_engine._native or default_engine._start(), where.call(non_blocking)
-    call[2].add(TORCH)
-    name_of = functools.partial(name_in, tree)
-    if where.device is CPU:
-        engine.download_many(sources, results, None, name_of, call)
+    elif isinstance(data, torch.Tensor) and not form[1] and form[2] is None:
+        out = target = empty_like(data, form[0], where.device)
     else:
-        engine.upload_many(sources, lambda tensor: tensor, results, None, name_of, call)
-    return dict(zip(tree, results, strict=True)) if type(tree) is dict else type(tree)(results)
+        new = new_tensors(to, data)
+        default_engine._transfer(data, new, form, to, call)
+        return new.made[0]
+    pair = (data, target) if form[1] else in_memory_order(data, target)
+    default_engine._transfer(*pair, form, to, call)
+    return out
 
 
 class _Leaves(NamedTuple):
@@ -231,6 +205,17 @@ def _transfer_tree(
 ) -> Any:
     leaves = _Leaves.of(tree, out, dtype)
     sources, targets = leaves.sources, leaves.targets
+    if dtype is None:  # Its leaves, without their ties, may suit the short path.
+        moved = (default_engine._native or default_engine._start()).transfer_tensors(
+            sources,
+            targets,
+            to,
+            named_device(device),
+            bool(non_blocking),
+            lambda _, index: leaves.name_of(index),
+        )
+        if moved is not None:
+            return leaves.result(moved)
     where = place_call(device, to, (targets or sources) if to == "device" else sources)
     if targets is None:
         targets = [empty_like(each, dtype_in_tree(each, dtype), where.device) for each in sources]

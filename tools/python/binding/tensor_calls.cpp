@@ -1,0 +1,345 @@
+// The short path of `gpuferry.torch`, for plain tensors in row order with no options. Python would
+// take several times as long over each tensor as a small copy does. A call returns None for anything
+// else, a caller's mistake included, before it has changed anything. The general path then takes it.
+
+#include <nanobind/stl/pair.h>
+
+#include <algorithm>
+#include <vector>
+
+#include "tools/python/binding/call.hpp"
+#include "tools/python/binding/checkpoint.hpp"
+#include "tools/python/binding/module.hpp"
+#include "tools/python/binding/task.hpp"
+#include "tools/python/binding/tensors.hpp"
+
+namespace gpuferry::python {
+namespace {
+
+/// What `gpuferry.torch._placement.named_device` returns: the engine's name for the device, and its
+/// GPU, which is -1 for the CPU and unset for PyTorch's current one.
+using NamedDevice = std::pair<std::string_view, std::optional<int>>;
+
+/// PyTorch rounds a pinned block up to a power of two, and keeps it for good.
+constexpr std::size_t max_pinned_bytes = std::size_t{1} << 30U;
+
+/// One side of a call: tensors on one device.
+class Tensors {
+ public:
+  /// False if the short path does not take it.
+  bool add(nb::handle object) {
+    std::optional<ImportedTensor> tensor = object ? read_plain_tensor(object) : std::nullopt;
+    if (!tensor || (!views.empty() && tensor->gpu != gpu)) {
+      return false;
+    }
+    gpu = tensor->gpu;
+    objects.append(object);
+    const HostView& view = views.emplace_back(std::move(tensor->view));
+    return view.strides.empty() || is_dense(view.shape, view.strides, view.dtype, Layout::rows);
+  }
+
+  /// Adds a tensor, or the values of a dict, a list or a tuple that holds nothing else.
+  bool add_all(nb::handle tree) {
+    const auto add_each = [this](const auto& values) {
+      views.reserve(nb::len(values));
+      for (const nb::handle value : values) {
+        if (!add(value)) {
+          return false;
+        }
+      }
+      return !views.empty();
+    };
+    if (nb::isinstance<nb::dict>(tree)) {
+      return add_each(nb::list(tree.attr("values")()));
+    }
+    return is_sequence(tree) ? add_each(nb::tuple(tree)) : add(tree);
+  }
+
+  /// Adds the tensors that `out` has under the keys of `tree`, if it has no others.
+  bool add_matching(nb::handle out, nb::handle tree) {
+    if (!nb::isinstance<nb::dict>(tree) || !nb::isinstance<nb::dict>(out)) {
+      return is_tree(tree) == is_tree(out) && is_sequence(tree) == is_sequence(out) && add_all(out);
+    }
+    for (const nb::handle key : tree) {
+      if (!add(PyDict_GetItem(out.ptr(), key.ptr()))) {
+        return false;
+      }
+    }
+    return nb::len(out) == views.size();
+  }
+
+  void add_new_like(const Tensors& sources, TensorPlace place) {
+    static const nb::handle dtype = PyUnicode_InternFromString("dtype");
+    gpu = place.gpu;
+    views = sources.views;
+    for (std::size_t index = 0; index < views.size(); ++index) {
+      objects.append(new_tensor(sources.objects[index].attr(dtype), views[index], place));
+    }
+  }
+
+  /// Whether two start at one address, so that they may be tied.
+  [[nodiscard]] bool may_be_tied() const {
+    if (views.size() == 1) {
+      return false;
+    }
+    std::vector<const void*> starts(views.size());
+    std::ranges::transform(views, starts.begin(), &HostView::data);
+    std::ranges::sort(starts);
+    return std::ranges::adjacent_find(starts) != starts.end();
+  }
+
+  [[nodiscard]] std::size_t bytes() const {
+    std::size_t total = 0;
+    for (const HostView& view : views) {
+      total += byte_count(view.shape, view.dtype);
+    }
+    return total;
+  }
+
+  /// For a call that may leave work in flight. Their stream guards tensors on a GPU.
+  void lend_to(Call& call) const {
+    for (std::size_t index = 0; gpu < 0 && index < views.size(); ++index) {
+      call.borrow_storage(objects[index]);
+    }
+  }
+
+  /// Each of these uses the view up.
+  [[nodiscard]] Input input(std::size_t index) {
+    return gpu < 0 ? Input(std::move(views[index]))
+                   : Input(recast<DeviceView>(std::move(views[index])));
+  }
+  [[nodiscard]] Output output(std::size_t index) {
+    return gpu < 0 ? Output(recast<MutableHostView>(std::move(views[index])))
+                   : Output(recast<MutableDeviceView>(std::move(views[index])));
+  }
+  template <class Operand>
+  [[nodiscard]] std::vector<Operand> all(Operand (Tensors::*make)(std::size_t)) {
+    std::vector<Operand> operands;
+    operands.reserve(views.size());
+    for (std::size_t index = 0; index < views.size(); ++index) {
+      operands.push_back((this->*make)(index));
+    }
+    return operands;
+  }
+
+  static bool is_sequence(nb::handle tree) {
+    return PyList_CheckExact(tree.ptr()) || PyTuple_CheckExact(tree.ptr());
+  }
+  static bool is_tree(nb::handle data) {
+    return nb::isinstance<nb::dict>(data) || is_sequence(data);
+  }
+
+  nb::list objects;
+  std::vector<HostView> views;
+  int gpu = -1;
+};
+
+/// The GPU of a call whose operands are on `operands_gpu`. Nothing if it names another.
+std::optional<int> gpu_for(const NamedDevice& named, int operands_gpu) {
+  if (operands_gpu < 0) {
+    return named.second ? *named.second : current_torch_gpu();
+  }
+  return named.second.value_or(operands_gpu) == operands_gpu ? std::optional(operands_gpu)
+                                                             : std::nullopt;
+}
+
+/// A tensor or a flat tree of them, and the tensors that it is copied to.
+class TensorTransfer {
+ public:
+  TensorTransfer(nb::handle data, nb::handle out)
+      : is_tree(Tensors::is_tree(data)), data_(data), out_(out) {}
+
+  /// Returns the call's GPU if the short path takes it. The targets are then there.
+  std::optional<int> prepare(Place to, const NamedDevice& named, bool pins_results = false) {
+    if (!sources.add_all(data_) || !(out_.is_none() ? can_rebuild() : add_outputs())) {
+      return std::nullopt;
+    }
+    const bool is_upload = to == Place::device;
+    const std::optional<int> gpu = gpu_for(named, is_upload ? targets.gpu : sources.gpu);
+    const int targets_gpu = is_upload ? gpu.value_or(-1) : -1;
+    if (!gpu || sources.gpu != (is_upload ? -1 : *gpu) ||
+        (!out_.is_none() && targets.gpu != targets_gpu)) {
+      return std::nullopt;
+    }
+    if (out_.is_none()) {
+      const bool is_pinned = pins_results && *gpu >= 0 && sources.bytes() <= max_pinned_bytes;
+      targets.add_new_like(sources, {targets_gpu, is_pinned});
+    } else {
+      mark_overwritten(targets.objects);
+    }
+    return gpu;
+  }
+
+  [[nodiscard]] nb::object result() const {
+    if (!out_.is_none()) {
+      return nb::borrow(out_);
+    }
+    if (!nb::isinstance<nb::dict>(data_)) {
+      return is_tree ? data_.type()(targets.objects) : targets.objects[0];
+    }
+    nb::dict tree;
+    std::size_t index = 0;
+    for (const auto [key, source] : nb::borrow<nb::dict>(data_)) {
+      tree[key] = targets.objects[index++];
+    }
+    return tree;
+  }
+
+  /// `name_of(data, index)` is a Python function, which only an error calls.
+  [[nodiscard]] ManyOptions named_by(nb::handle name_of) const {
+    return {.name_of = [this, name_of](std::size_t index) {
+      std::string name;
+      with_gil([&] { name = nb::cast<std::string>(name_of(data_, index)); });
+      return name;
+    }};
+  }
+
+  bool is_tree;
+  Tensors sources;
+  Tensors targets;
+
+ private:
+  [[nodiscard]] bool can_rebuild() const {
+    return (!nb::isinstance<nb::dict>(data_) || PyDict_CheckExact(data_.ptr())) &&
+           !sources.may_be_tied();
+  }
+
+  /// The outputs of a tree may have other types, to which it is converted.
+  bool add_outputs() {
+    return targets.add_matching(out_, data_) &&
+           std::ranges::equal(sources.views, targets.views, [this](auto& source, auto& target) {
+             return source.shape == target.shape && (is_tree || source.dtype == target.dtype);
+           });
+  }
+
+  nb::handle data_;
+  nb::handle out_;
+};
+
+nb::object transfer_tensors(PyEngine& self, nb::handle data, nb::handle out, std::string_view to,
+                            const NamedDevice& named, bool non_blocking, nb::handle name_of) {
+  TensorTransfer transfer(data, out);
+  const std::optional<int> gpu = transfer.prepare(parse_place(to), named);
+  if (!gpu) {
+    return nb::none();
+  }
+  nb::object result = transfer.result();
+  Call call(self, torch_options(named.first, *gpu), non_blocking);
+  Tensors& sources = transfer.sources;
+  Tensors& targets = transfer.targets;
+  sources.lend_to(call);
+  call.run([&](Engine& engine, const CallOptions& how) {
+    if (!transfer.is_tree) {
+      engine.copy(sources.input(0), targets.output(0), {}, how);
+    } else if (targets.gpu >= 0) {
+      engine.upload_many(sources.views, targets.all(&Tensors::output), transfer.named_by(name_of),
+                         how);
+    } else {
+      engine.download_many(sources.all(&Tensors::input), targets.all(&Tensors::output),
+                           transfer.named_by(name_of), how);
+    }
+  });
+  return result;
+}
+
+/// Returns the task and its result.
+nb::object download_tensors_async(PyEngine& self, nb::handle data, nb::handle out,
+                                  const NamedDevice& named, nb::handle name_of) {
+  TensorTransfer transfer(data, out);
+  const std::optional<int> gpu = transfer.prepare(Place::host, named, true);
+  if (!gpu) {
+    return nb::none();
+  }
+  const nb::object result = transfer.result();
+  Call call(self, torch_options(named.first, *gpu), false);
+  call.expect_work_in_flight();
+  Tensors& sources = transfer.sources;
+  Tensors& targets = transfer.targets;
+  targets.lend_to(call);
+  PyTask task = call.queue([&](Engine& engine, const CallOptions& how) {
+    return transfer.is_tree || *gpu < 0
+               ? engine.download_many_async(sources.all(&Tensors::input),
+                                            targets.all(&Tensors::output),
+                                            transfer.named_by(name_of), how)
+               : engine.download_async(sources.input(0), targets.output(0), {}, how);
+  });
+  return nb::make_tuple(std::move(task), result);
+}
+
+nb::object transform_tensor(PyEngine& self, const Scaler& scaler, nb::handle data, nb::handle out,
+                            bool inverse, const NamedDevice& named, bool non_blocking) {
+  Tensors source;
+  Tensors target;
+  if (!source.add(data) || (!out.is_none() && (!target.add(out) || target.gpu != source.gpu)) ||
+      gpu_for(named, source.gpu) != source.gpu) {
+    return nb::none();
+  }
+  if (!out.is_none()) {
+    mark_overwritten(target.objects);
+  }
+  NewTensors made(source.gpu < 0 ? Place::host : Place::device, nb::none());
+  Call call(self, torch_options(named.first, source.gpu), non_blocking);
+  call.run([&](Engine& engine, const CallOptions& how) {
+    const Output output = out.is_none() ? Output(made.factory(), made.place()) : target.output(0);
+    if (inverse) {
+      engine.inverse_transform(scaler, source.input(0), output, {}, how);
+    } else {
+      engine.transform(scaler, source.input(0), output, {}, how);
+    }
+  });
+  return out.is_none() ? made.made()[0] : nb::borrow(out);
+}
+
+nb::object load_tensors(PyEngine& self, const nb::list& paths, nb::handle out,
+                        const Selection& selection, bool strict, const NamedDevice& named) {
+  Tensors targets;
+  if (!nb::isinstance<nb::dict>(out) || !targets.add_all(out) ||
+      gpu_for(named, targets.gpu) != targets.gpu) {
+    return nb::none();
+  }
+  std::vector<NamedOutput> outputs;
+  outputs.reserve(targets.views.size());
+  for (const nb::handle key : out) {
+    std::string name;
+    if (!PyUnicode_CheckExact(key.ptr()) || !nb::try_cast(key, name)) {
+      return nb::none();
+    }
+    outputs.push_back({std::move(name), targets.output(outputs.size())});
+  }
+  const Paths files = paths_of(paths);
+  const LoadOptions options = load_options(selection, strict);
+  mark_overwritten(targets.objects);
+  Call(self, torch_options(named.first, targets.gpu), false)
+      .run([&](Engine& engine, const CallOptions& how) {
+        engine.load(files, outputs, options, how);
+      });
+  return nb::borrow(out);
+}
+
+}  // namespace
+
+void bind_tensor_calls(nb::module_& module, nb::class_<PyEngine>& engine) {
+  using namespace nb::literals;
+  module.attr("max_pinned_bytes") = max_pinned_bytes;
+  module.def(
+      "is_plain_tensor", [](nb::handle data) { return read_plain_tensor(data).has_value(); },
+      "data"_a.none());
+  nb::class_<NewTensors>(module, "NewTensors", nb::is_final())
+      .def(
+          "__init__",
+          [](NewTensors* self, std::string_view to, nb::object like) {
+            new (self) NewTensors(parse_place(to), std::move(like));
+          },
+          "to"_a, "like"_a.none())
+      .def_prop_ro("made", &NewTensors::made);
+  engine
+      .def("transfer_tensors", transfer_tensors, "data"_a.none(), "out"_a.none(), "to"_a,
+           "device"_a, "non_blocking"_a, "name_of"_a)
+      .def("download_tensors_async", download_tensors_async, "data"_a.none(), "out"_a.none(),
+           "device"_a, "name_of"_a)
+      .def("transform_tensor", transform_tensor, "scaler"_a, "data"_a.none(), "out"_a.none(),
+           "inverse"_a, "device"_a, "non_blocking"_a)
+      .def("load_tensors", load_tensors, "paths"_a, "out"_a, "selection"_a, "strict"_a, "device"_a);
+}
+
+}  // namespace gpuferry::python
