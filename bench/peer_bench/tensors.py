@@ -12,6 +12,9 @@ type Layout = dict[str, tuple[tuple[int, ...], str]]
 
 GPU = "cuda:0"
 
+#: Random bytes below this make no NaN, whose bits PyTorch's own fused copy does not keep.
+MAX_BYTE = 0x7C
+
 #: Copies of a tree that take turns exceed this together, so that none is in the CPU's cache.
 ROTATED_BYTES = 2 << 30
 
@@ -63,14 +66,14 @@ def random_tree(torch: ModuleType, layout: Layout, seed: int, device: str = GPU)
     }
     generator = torch.Generator(device).manual_seed(seed)
     for tensor in tree.values():
-        bytes_of(torch, tensor).random_(generator=generator)
+        bytes_of(torch, tensor).random_(MAX_BYTE, generator=generator)
     return tree
 
 
 def scramble(torch: ModuleType, tree: Tree) -> Tree:
     """Give the tensors new bits, so that no earlier result passes a check."""
     for tensor in tree.values():
-        bytes_of(torch, tensor).random_()
+        bytes_of(torch, tensor).random_(MAX_BYTE)
     return tree
 
 

@@ -11,6 +11,7 @@
 #include "engine/exec/job_report.hpp"
 #include "engine/exec/operands.hpp"
 #include "engine/exec/pending_work.hpp"
+#include "engine/memory/copy_loop.hpp"
 #include "gpuferry/chunk.hpp"
 
 namespace gpuferry::detail {
@@ -85,6 +86,11 @@ class Job {
   /// How much of its work on this device is timed.
   [[nodiscard]] GpuTiming timing(DeviceState& device) const noexcept;
 
+  /// For an operation whose own source or sink copies between memory and a ring. It returns the
+  /// loop to copy by, which each pass sets as it starts.
+  [[nodiscard]] const CopyLoop& tune_own_copies() { return own_loop_.emplace(); }
+  [[nodiscard]] std::optional<CopyLoop>& own_loop() noexcept { return own_loop_; }
+
   /// Orders one of the job's streams after what the caller had queued.
   void follow_caller(Stream stream);
   /// The same for the host, before it touches memory that the caller's queued work may be using.
@@ -131,6 +137,7 @@ class Job {
   CallerOrder order_;
   PendingWork pending_{*runtime_, device(), order_, [this] { tick(); }};
   ByteRange written_;
+  std::optional<CopyLoop> own_loop_;
   bool is_queued_ = false;
   bool has_user_step_;
   bool is_behind_caller_ = false;  ///< Watched only for the report.

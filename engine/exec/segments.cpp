@@ -4,7 +4,6 @@
 #include <cstring>
 
 #include "engine/io/array/host_view_io.hpp"
-#include "engine/memory/copy_loop.hpp"
 #include "kernels/copy_segments/kernel.hpp"
 #include "kernels/strided/kernel.hpp"
 
@@ -55,7 +54,8 @@ void HostSegments::read(std::int64_t first, std::span<std::byte> target) const {
     if (place.reader) {
       place.reader(part.in_segment, {to, part.bytes});
     } else if (part.bytes >= min_streamed_segment) {
-      copy_by(CopyLoop::streaming, to, place.dense + part.in_segment, part.bytes);
+      detail::copy_by(loop_ != nullptr ? *loop_ : CopyLoop::streaming, to,
+                      place.dense + part.in_segment, part.bytes);
     } else {
       // The hardware cannot foresee where the next segment lies.
       __builtin_prefetch(places_[std::min(part.index + 1, places_.size() - 1)].dense);

@@ -8,6 +8,7 @@
 
 #include "engine/device/device.hpp"
 #include "engine/exec/memory_view.hpp"
+#include "engine/memory/copy_loop.hpp"
 #include "engine/memory/device_buffer.hpp"
 #include "engine/memory/segment_list.hpp"
 #include "gpuferry/sink.hpp"
@@ -35,6 +36,8 @@ class HostSegments final : public IndexedSource {
   void add(std::size_t bytes, Reader reader);
 
   [[nodiscard]] const SegmentList& list() const noexcept { return list_; }
+  /// Long dense segments are copied by this loop, which it borrows, and until then by streaming.
+  void copy_by(const CopyLoop& loop) noexcept { loop_ = &loop; }
 
   [[nodiscard]] ArrayInfo info() const override;
   void read(std::int64_t first, std::span<std::byte> target) const override;
@@ -48,6 +51,7 @@ class HostSegments final : public IndexedSource {
   DType dtype_;
   SegmentList list_;
   std::vector<Place> places_;
+  const CopyLoop* loop_ = nullptr;
 };
 
 /// Segments that the host writes, as one sink of one dimension. Padding is dropped.

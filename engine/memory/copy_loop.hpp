@@ -16,6 +16,11 @@ enum class CopyLoop : std::uint8_t {
   releasing,
 };
 
+/// The loop for a copy out of a ring, where the ring is what `demoted` should demote.
+[[nodiscard]] constexpr CopyLoop out_of_ring(CopyLoop loop) noexcept {
+  return loop == CopyLoop::demoted ? CopyLoop::releasing : loop;
+}
+
 /// As `memcpy`. The stores are visible to other threads and to devices when it returns.
 void copy_by(CopyLoop loop, std::byte* target, const std::byte* source, std::size_t bytes) noexcept;
 

@@ -24,7 +24,7 @@ DenseSink::DenseSink(std::byte* data, const Matrix& matrix, CopyLoop loop)
     : data_(data),
       matrix_(matrix),
       bytes_(matrix.bytes(matrix.rows * matrix.columns)),
-      loop_(loop == CopyLoop::demoted ? CopyLoop::releasing : loop) {}
+      loop_(out_of_ring(loop)) {}
 
 SinkTraits DenseSink::traits() const { return {.takes_offsets = true, .layout = matrix_.layout}; }
 

@@ -22,7 +22,7 @@ class DenseSource final : public IndexedSource {
   CopyLoop loop_;
 };
 
-/// The same as a sink. Its ring is the source of each copy, so that is what `demoted` demotes.
+/// The same as a sink.
 class DenseSink final : public Sink {
  public:
   DenseSink(std::byte* data, const Matrix& matrix, CopyLoop loop);

@@ -90,6 +90,58 @@ void run_copy_rows(const Grid& grid, const RowCopy& copy, std::int64_t max_block
   }
 }
 
+/// Each block sorts every `blocks_for_link`th pair by counting, and puts its pairs back in those
+/// same places. The blocks' runs are alike, so together they are nearly in order.
+struct OrderRowsBody {
+  struct Shared {
+    std::uint32_t next[RowOrder::regions];
+  };
+  static constexpr int min_resident = 1;
+  static_assert(RowOrder::regions == block_threads);
+
+  RowOrder order;
+
+  template <class Group>
+  GPUFERRY_HOST_DEVICE void operator()(const Group& group, std::uint32_t block,
+                                       Shared& shared) const {
+    constexpr std::int64_t step = block_threads * blocks_for_link;
+    group.start([&](int thread) { shared.next[thread] = 0; });
+    group.then([&](int thread) {
+      for (std::int64_t at = block + (thread * blocks_for_link); at < order.count; at += step) {
+        count_up(shared.next[order.region_of(at)]);
+      }
+    });
+    group.then([&](int thread) {
+      std::uint32_t before = 0;
+      for (int region = 0; thread == 0 && region < RowOrder::regions; ++region) {
+        const std::uint32_t count = shared.next[region];
+        shared.next[region] = before;
+        before += count;
+      }
+    });
+    group.then([&](int thread) {
+      for (std::int64_t at = block + (thread * blocks_for_link); at < order.count; at += step) {
+        order.put(at, block + (count_up(shared.next[order.region_of(at)]) * blocks_for_link));
+      }
+    });
+  }
+
+  /// Returns what it held before.
+  GPUFERRY_HOST_DEVICE static std::int64_t count_up(std::uint32_t& counter) {
+#ifdef __CUDA_ARCH__
+    return atomicAdd(&counter, 1U);
+#else
+    return counter++;
+#endif
+  }
+};
+
+/// `order.count` is below 2³².
+template <class Grid>
+void run_order_rows(const Grid& grid, const RowOrder& order) {
+  grid.run(OrderRowsBody{order}, blocks_for_link);
+}
+
 struct CheckRowsBody {
   using Shared = NoShared;
   static constexpr int min_resident = 4;

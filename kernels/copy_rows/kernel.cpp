@@ -1,14 +1,19 @@
 #include "kernels/copy_rows/kernel.hpp"
 
 #include <algorithm>
+#include <array>
 #include <cstring>
+#include <numeric>
+#include <span>
 
 #include "kernels/common/tasks.hpp"
 
 namespace gpuferry::detail::cpu {
 
-void copy_rows(const RowCopy& copy) {
+void copy_rows(const RowCopy& copy, std::optional<CopyLoop> loop) {
   constexpr std::int64_t rows_ahead = 8;  // So that a core's cache misses overlap.
+  const auto ahead_bytes =
+      std::min<std::int64_t>({copy.from.piece_bytes, copy.to.piece_bytes, 512});
   const std::int64_t end = copy.first + copy.bytes;
   const std::int64_t last = (end - 1) / copy.row_bytes;
   std::int64_t position = copy.first / copy.row_bytes;
@@ -18,19 +23,39 @@ void copy_rows(const RowCopy& copy) {
   };
   for (std::int64_t at = copy.first; at < end;) {
     if (column == 0 && position + rows_ahead <= last) {
-      prefetch(copy.from.address_of(position + rows_ahead, 0), 0);
-      prefetch(copy.to.address_of(position + rows_ahead, 0), 0);
+      for (const RowSide* side : {&copy.from, &copy.to}) {
+        const std::byte* row = side->address_of(position + rows_ahead, 0);
+        for (std::int64_t byte = 0; side->rows != nullptr && byte < ahead_bytes; byte += 64) {
+          prefetch(row, byte);
+        }
+      }
     }
     const std::int64_t bytes =
         std::min({end - at, left_in_piece(copy.from), left_in_piece(copy.to)});
-    std::memcpy(copy.to.address_of(position, column), copy.from.address_of(position, column),
-                static_cast<std::size_t>(bytes));
+    std::byte* to = copy.to.address_of(position, column);
+    const std::byte* from = copy.from.address_of(position, column);
+    if (loop) {
+      copy_by(*loop, to, from, static_cast<std::size_t>(bytes));
+    } else {
+      std::memcpy(to, from, static_cast<std::size_t>(bytes));
+    }
     at += bytes;
     column += bytes;
     if (column == copy.row_bytes) {
       column = 0;
       ++position;
     }
+  }
+}
+
+// Rows are too short for the loops that write a ring well, so they meet in the core's cache first.
+void gather_rows(const RowSide& from, std::int64_t row_bytes, std::size_t offset,
+                 std::span<std::byte> ring, CopyLoop loop) {
+  alignas(64) std::array<std::byte, std::size_t{32} << 10U> window;
+  for (std::size_t done = 0; done < ring.size(); done += window.size()) {
+    const std::size_t bytes = std::min(window.size(), ring.size() - done);
+    copy_rows(to_dense(from, row_bytes, offset + done, {window.data(), bytes}));
+    copy_by(loop, ring.data() + done, window.data(), bytes);
   }
 }
 
@@ -97,8 +122,34 @@ void copy_rows(Device& device, Stream stream, const RowCopy& copy, const RowBoun
     launch.reads.push_back({copy.fault, sizeof *copy.fault});
   }
 #if GPUFERRY_WITH_CUDA
-  const std::int64_t max_blocks = bounds.crosses_link ? 16 : 16 * device.info().multiprocessors;
+  const std::int64_t max_blocks =
+      bounds.crosses_link ? blocks_for_link : 16 * device.info().multiprocessors;
   launch.cuda = [copy, max_blocks](Stream on) { cuda::copy_rows(on, copy, max_blocks); };
+#endif
+  device.launch(launch, stream);
+}
+
+void order_rows(Device& device, Stream stream, const RowOrder& order) {
+  const auto count = static_cast<std::size_t>(order.count);
+  const std::size_t bytes = count * sizeof(std::int64_t);
+  Launch launch{.name = "order rows",
+                .reads = {{order.keys, bytes}},
+                .writes = {{order.ordered_keys, bytes}, {order.ordered_others, bytes}},
+                .cpu = [order, count](Executor& /*executor*/) {
+                  const std::span positions(order.ordered_others, count);
+                  std::iota(positions.begin(), positions.end(), 0);
+                  std::ranges::sort(positions, {}, [&](std::int64_t position) {
+                    return order.region_of(position);
+                  });
+                  for (std::size_t place = 0; place < count; ++place) {
+                    order.put(positions[place], static_cast<std::int64_t>(place));
+                  }
+                }};
+  if (order.others != nullptr) {
+    launch.reads.push_back({order.others, bytes});
+  }
+#if GPUFERRY_WITH_CUDA
+  launch.cuda = [order](Stream on) { cuda::order_rows(on, order); };
 #endif
   device.launch(launch, stream);
 }

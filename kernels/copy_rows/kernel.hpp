@@ -1,9 +1,11 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <span>
 
 #include "engine/device/device.hpp"
+#include "engine/memory/copy_loop.hpp"
 #include "gpuferry/view.hpp"
 #include "kernels/copy_rows/rule.hpp"
 
@@ -38,10 +40,17 @@ void copy_rows(Device& device, Stream stream, const RowCopy& copy, const RowBoun
 /// Reports an index that it does not accept. Of two equal ones that may be either.
 void check_rows(Device& device, Stream stream, const RowCheck& check, FaultSlot fault);
 
+/// Writes the ordered lists. Rows of one region come in any order.
+void order_rows(Device& device, Stream stream, const RowOrder& order);
+
 namespace cpu {
 
-/// On the calling thread.
-void copy_rows(const RowCopy& copy);
+/// On the calling thread. A copy out of a ring gives its loop.
+void copy_rows(const RowCopy& copy, std::optional<CopyLoop> loop = std::nullopt);
+
+/// Fills a part of a ring with the run from its byte `offset` on.
+void gather_rows(const RowSide& from, std::int64_t row_bytes, std::size_t offset,
+                 std::span<std::byte> ring, CopyLoop loop);
 
 void copy_rows(Executor& executor, const RowCopy& copy);
 
@@ -50,6 +59,7 @@ void copy_rows(Executor& executor, const RowCopy& copy);
 namespace cuda {
 
 void copy_rows(Stream stream, const RowCopy& copy, std::int64_t max_blocks);
+void order_rows(Stream stream, const RowOrder& order);
 void check_rows(Stream stream, const RowCheck& check, FaultSlot fault);
 
 }  // namespace cuda

@@ -9,6 +9,9 @@
 
 namespace gpuferry::detail {
 
+/// So many blocks fill the link, and leave the rest of the GPU to other work.
+inline constexpr std::int64_t blocks_for_link = 16;
+
 /// One side of a copy of rows. The copy sees its rows one after another, each in row order, as one
 /// run of bytes, and this says where each byte of that run lies.
 struct RowSide {
@@ -52,6 +55,30 @@ struct RowCopy {
 
   /// If it is set, nothing is copied unless this word of the device's memory is `no_fault`.
   const std::uint64_t* fault = nullptr;
+};
+
+/// Both lists of a copy, put roughly in the order of one. A GPU knows the addresses of only so much
+/// host memory at a time, and short rows from all over a larger table cross at half the rate.
+struct RowOrder {
+  static constexpr int regions = 256;
+
+  const std::int64_t* keys = nullptr;    ///< Rows of that table. They need not be in range.
+  const std::int64_t* others = nullptr;  ///< Null: the position itself.
+  std::int64_t count = 0;
+  std::int64_t rows = 0;  ///< Of the table.
+  std::int64_t* ordered_keys = nullptr;
+  std::int64_t* ordered_others = nullptr;
+
+  [[nodiscard]] GPUFERRY_HOST_DEVICE int region_of(std::int64_t position) const {
+    const std::uint64_t region = static_cast<std::uint64_t>(keys[position]) /
+                                 static_cast<std::uint64_t>((rows / regions) + 1);
+    return region < regions ? static_cast<int>(region) : 0;
+  }
+
+  GPUFERRY_HOST_DEVICE void put(std::int64_t position, std::int64_t place) const {
+    ordered_keys[place] = keys[position];
+    ordered_others[place] = others != nullptr ? others[position] : position;
+  }
 };
 
 /// The test of a list of row indices, which also widens them.

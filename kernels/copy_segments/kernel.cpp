@@ -25,9 +25,11 @@ void launch_batch(Device& device, Stream stream, const SegmentBatch& batch) {
 
 void copy_segments(Device& device, Stream stream, std::span<const SegmentCopy> copies,
                    Direction direction) {
+  const bool is_resident = direction == Direction::on_device && device.info().is_gpu();
+  const std::size_t longest = is_resident ? max_resident_segment : max_kernel_segment;
   SegmentBatch batch;
   for (const SegmentCopy& copy : copies) {
-    if (copy.bytes > max_kernel_segment) {
+    if (copy.bytes > longest) {
       device.copy(copy.to, copy.from, copy.bytes, direction, stream);
     } else if (copy.bytes != 0) {
       batch.copies[batch.count++] = copy;

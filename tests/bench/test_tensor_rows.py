@@ -63,7 +63,8 @@ def test_the_model_has_the_stated_size_and_its_quarters_cover_it(torch):
 def test_trees_are_compared_bit_for_bit(torch):
     layout = {"weight": ((300, 70), "bfloat16"), "step": ((), "int64")}
     tree, twin = (tensors.random_tree(torch, layout, 1, "cpu") for _ in range(2))
-    assert tree["weight"].isnan().any()
+    assert not tree["weight"].isnan().any()
+    tree["weight"][0, 0] = twin["weight"][0, 0] = torch.nan
     tensors.require_same_tree(torch, tree, twin, "cpu")
     with pytest.raises(ValueError, match="device"):
         tensors.require_same_tree(torch, tree, twin, tensors.GPU)

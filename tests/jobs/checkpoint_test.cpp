@@ -2,6 +2,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <catch2/generators/catch_generators.hpp>
 #include <deque>
+#include <map>
 #include <stop_token>
 
 #include "gpuferry/gpuferry.hpp"
@@ -53,6 +54,37 @@ TEST_CASE("arrays in any form are saved, and loaded into any form", "[checkpoint
       CHECK(same_bits(targets[index].content(), values[index]));
     }
     CHECK(holds_nothing(engine));
+  });
+}
+
+TEST_CASE("a load asks the caller's allocator once for each array that is not tied",
+          "[checkpoint]") {
+  const TemporaryFolder folder;
+  const TestArray weight = sample_table(50);
+  const TestArray steps = TestArray::random(DType::int32, {3});
+  on_each(targets(), [&](Rig& rig) {
+    Engine engine = rig.engine();
+    const std::vector<NamedInput> saved{
+        {"w", weight.view()}, {"steps", steps.view()}, {"tied", weight.view()}};
+    engine.save(saved, folder / "model.safetensors");
+    std::deque<DeviceArray> made;
+    const OutputFactory allocate = [&](const ArrayInfo& result, int gpu) {
+      CHECK(made.emplace_back(engine.device_empty(result.shape, result.dtype)).ordinal() == gpu);
+      return made.back().view();
+    };
+    std::map<std::string, std::size_t> index_of;
+    for (const NamedAllocation& each :
+         engine.load(folder / "model.safetensors", allocate, {.dtype = DType::float64})) {
+      index_of[each.name.value()] = each.index;
+    }
+    REQUIRE(made.size() == 2);
+    CHECK(index_of.at("tied") == index_of.at("w"));
+    for (const auto& [name, expected] :
+         {std::pair("w", weight.converted(DType::float64)), std::pair("steps", steps)}) {
+      TestArray found(made[index_of.at(name)].dtype(), made[index_of.at(name)].shape());
+      engine.copy(made[index_of.at(name)], found.view());
+      CHECK(same_bits(found, expected));
+    }
   });
 }
 

@@ -3,6 +3,7 @@
 #include <catch2/generators/catch_generators.hpp>
 #include <cstring>
 #include <numeric>
+#include <ranges>
 
 #include "gpuferry/gpuferry.hpp"
 #include "tests/support/frameworks.hpp"
@@ -109,6 +110,41 @@ TEST_CASE("many pageable rows wrap the ring, and long pinned ones are plain copi
     CHECK(same_bits(middle.content(), with_rows_copied(table, order, zeros, first_rows(rows))));
     engine.copy_rows(middle.input(), end.output(), {.out = list.view()});
     CHECK(same_bits(end.content(), table));
+  });
+}
+
+TEST_CASE("a long list of short rows is checked and ordered by the GPU", "[rows][sanitize]") {
+  constexpr std::int64_t rows = 1'100'000;  // Of 128 bytes, so more than 128 MiB.
+  constexpr std::int64_t count = 9001;
+  const DType index_type = GENERATE(DType::int64, DType::int32);
+  const bool has_slots = GENERATE(false, true);
+  Dice dice(3);
+  Rows chosen = draw_distinct(dice, rows, count);
+  const Rows slots = has_slots ? draw_distinct(dice, count, count) : first_rows(count);
+  const TestArray values = TestArray::random(DType::int64, {count, 16});
+  const TestArray zeros(values.dtype(), values.shape());
+  const TestArray slot_list = indices_of(slots, index_type);
+  const std::optional<Input> pool_rows =
+      has_slots ? std::optional<Input>(slot_list.view()) : std::nullopt;
+  const TestArray list = indices_of(chosen, index_type);
+  chosen[8000] = chosen[7];
+  chosen[8001] = rows;
+  const TestArray bad_list = indices_of(chosen, index_type);
+  on_each(gpu_targets(), [&](Rig& rig) {
+    Engine engine = rig.engine();
+    HostArray table = engine.pinned_empty({rows, 16}, DType::int64);
+    Placed pool(rig, Form::device, values);
+    Placed back(rig, Form::device, zeros);
+    engine.copy_rows(pool.input(), table, {pool_rows, list.view()});
+    const auto row_is_there = [&](std::size_t at) {
+      return std::memcmp(static_cast<const std::byte*>(table.data()) + (chosen[at] * 128),
+                         &values.bytes()[static_cast<std::size_t>(slots[at]) * 128], 128) == 0;
+    };
+    CHECK(std::ranges::all_of(std::views::iota(0U, 8000U), row_is_there));
+    CHECK(fails_with(ErrorKind::argument, "again, out_rows[8001] is 1100000",
+                     [&] { engine.copy_rows(back.input(), table, {pool_rows, bad_list.view()}); }));
+    engine.copy_rows(table, back.output(), {list.view(), pool_rows});
+    CHECK(same_bits(back.content(), values));
   });
 }
 

@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <catch2/catch_test_macros.hpp>
+#include <numeric>
 #include <vector>
 
 #include "kernels/copy_rows/body.hpp"
@@ -52,6 +53,40 @@ TEST_CASE("the threads that copy rows write those and nothing else", "[copy_rows
     detail::cuda::run_copy_rows(grid, copy, dice.pick({1, 3, 16}));
     CHECK(std::ranges::equal(target.bytes(), expected));
     CHECK(target.margin_is_intact());
+  }
+}
+
+TEST_CASE("the threads that order rows keep every pair, whatever its indices", "[copy_rows]") {
+  for (std::uint64_t seed = 1; seed <= 40; ++seed) {
+    CAPTURE(seed);
+    Dice dice(seed);
+    const std::int64_t rows = dice.pick<std::int64_t>({1, 255, 256, 257, 1'000'000});
+    const auto count = static_cast<std::size_t>(dice.pick({1, 15, 17, 4096, 9001}));
+    std::vector<std::int64_t> keys(count);
+    std::ranges::generate(keys, [&] { return dice.below(rows); });
+    keys.back() = dice.pick<std::int64_t>({0, -1, rows, INT64_MIN, INT64_MAX});
+    std::vector<std::int64_t> others(count);
+    std::iota(others.rbegin(), others.rend(), 0);
+    const bool has_others = seed % 2 == 0;
+    std::vector<std::int64_t> ordered_keys(count);
+    std::vector<std::int64_t> ordered_others(count);
+    detail::RowOrder order{keys.data(),         has_others ? others.data() : nullptr,
+                           std::ssize(keys),    rows,
+                           ordered_keys.data(), ordered_others.data()};
+    detail::cuda::run_order_rows(EmulatedGrid{.backwards = seed % 3 == 0}, order);
+
+    order.keys = ordered_keys.data();
+    std::vector<std::int64_t> found(count, -2);
+    bool ascends = true;
+    for (std::size_t at = 0; at < count; ++at) {
+      const auto other = static_cast<std::size_t>(ordered_others[at]);
+      found.at(has_others ? count - 1 - other : other) = ordered_keys[at];
+      const auto position = static_cast<std::int64_t>(at);
+      const std::int64_t before = position - detail::blocks_for_link;
+      ascends = ascends && (before < 0 || order.region_of(before) <= order.region_of(position));
+    }
+    CHECK(found == keys);
+    CHECK(ascends);
   }
 }
 

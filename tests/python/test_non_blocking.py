@@ -171,6 +171,23 @@ def test_a_pending_future_times_out_and_holds_up_no_later_one():
     assert (first.result(), first.result(), first.exception()) == (3, 3, None)
 
 
+@pytest.mark.parametrize("how", ["result", "wait", "callback", "drop"])
+def test_a_quiet_future_ends_however_it_is_waited_for(how):
+    gate, results = Gate(5), queue.SimpleQueue()
+    future = TaskFuture([gate], results.put if how == "drop" else sum, is_quiet=True)
+    assert not future.done()
+    threading.Timer(0.02, gate.set).start()
+    if how == "result":
+        results.put(future.result(PATIENCE))
+    elif how == "wait":
+        results.put(next(concurrent.futures.as_completed([future], PATIENCE)).result(0))
+    elif how == "callback":
+        future.add_done_callback(lambda done: results.put(done.result()))
+    else:
+        del future
+    assert results.get(timeout=PATIENCE) == ([5] if how == "drop" else 5)
+
+
 def test_threads_that_ask_together_get_one_result():
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         for _ in range(50):

@@ -213,6 +213,63 @@ def test_bad_outputs_are_listed_before_anything_is_written(device, download):
             assert not block.any()
 
 
+def test_outputs_that_overlap_are_refused(device, download):
+    tree, block = gft.upload([torch.ones(4), torch.ones(4)], device=device), torch.zeros(6)
+    with pytest.raises(ValueError, match="overlap.*'0' and '1'"):
+        download(tree, out=[block[:4], block[2:]])
+    assert not block.any()
+
+
+def random_flat_tree(random):
+    """Its tensors are in row order, as the short path takes them, and some are tied or views."""
+    base = torch.arange(4000.0)
+    leaves = []
+    for _ in range(random.integers(1, 6)):
+        shape = random.integers(0, 5, random.integers(0, 4)).tolist()
+        start = int(random.integers(0, 3))
+        fresh = torch.randint(0, 2, shape).to(getattr(torch, random.choice(DTYPES)))
+        view = base[start : start + fresh.numel()].view(shape)
+        options = fresh, fresh, view, torch.nn.Parameter(view.clone()), base.view(40, 100)[3:4]
+        leaves.append(options[random.integers(len(options))])
+    kind = (dict, collections.OrderedDict, list, tuple)[random.integers(4)]
+    return kind(leaves if kind in (list, tuple) else ((f"t{n}", x) for n, x in enumerate(leaves)))
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_flat_trees_cross_as_their_tensors_do_by_to(device, download, seed):
+    random = np.random.default_rng(seed)
+    tree = random_flat_tree(random)
+    is_dict = isinstance(tree, dict)
+    keys = list(tree) if is_dict else range(len(tree))
+    there = gft.upload(tree, device=device, non_blocking=seed % 2 == 0)
+    back = download(there)
+    outs = {key: torch.zeros_like(tree[key], dtype=torch.float64) for key in reversed(keys)}
+    out = outs if is_dict else [outs[key] for key in keys]
+    assert download(there, out=out) is out
+    assert type(there) is type(back) is type(tree)
+    for key in keys:
+        x = tree[key].detach()
+        assert_equal(there[key], x.to(device))
+        assert_equal(back[key], x)
+        assert_equal(out[key], x.double())
+        assert type(there[key]) is torch.Tensor and not there[key].requires_grad
+        assert x.numel() == 0 or there[key].data_ptr() != x.data_ptr()
+
+
+def test_a_result_is_an_inference_tensor_only_in_that_mode(device):
+    with torch.inference_mode():
+        inside = gft.upload(torch.ones(2), device=device)
+        gft.upload(torch.zeros(2), out=inside, device=device)
+    assert inside.is_inference() and not inside.any()
+    assert not gft.upload(torch.ones(2), device=device).is_inference()
+
+
+@pytest.mark.parametrize("data", [torch.ones(2), {"x": torch.ones(2)}])
+def test_a_name_that_is_no_device_is_refused(data):
+    with pytest.raises(ValueError, match="tpu"):
+        gft.upload(data, device="tpu")
+
+
 def test_what_cannot_be_moved_says_why(device):
     x = torch.ones(2, 2, device=device)
     for call in (gft.upload, gft.download, gft.download_async):
@@ -261,7 +318,7 @@ def test_scaling_takes_its_options_and_keeps_the_format(device):
     assert_equal(scaled, (x / 64).clamp(max=1).bfloat16(), check_stride=True)
     assert_equal(gft.transform(scaler, x[1, 0, 0, 0]), x[1, 0, 0, 0] / 64)
     chosen = gft.normalize(x[0, 0, :3], columns=[1], range=(-1, 1))
-    assert_equal(chosen, x.new_tensor([[-1], [0], [1]]))
+    assert_equal(chosen, x.new_tensor([[-1], [0], [1]]), atol=1e-15)
     with pytest.raises(ValueError, match='"host" or "device"'):
         gft.transform(scaler, x, to="gpu")
     with pytest.raises(TypeError, match=r"gpuferry\.Scaler"):

@@ -118,4 +118,4 @@ def test_prefetch_lets_its_input_reuse_a_tensor_and_passes_its_error_on(device):
     seen = []
     with pytest.raises(KeyError, match="the end"):
         seen.extend(gft.prefetch(items(), device=device))
-    assert [x.mean().item() for x in seen] == list(range(6))
+    assert [x.unique().tolist() for x in seen] == [[value] for value in range(6)]

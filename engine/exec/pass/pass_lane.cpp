@@ -147,7 +147,8 @@ SerialSource& PassLane::bind_source(const ChunkQueue* queue) {
 // A ring that is to stay in the shared cache has to be small.
 std::span<std::byte> PassLane::in_ring() const {
   const std::span<std::byte> whole = context_.memory.in_ring;
-  if (context_.loop != CopyLoop::demoted || spec_.input.plain() == nullptr || decoder_) {
+  const bool uses_loop = spec_.input.plain() != nullptr || context_.job.own_loop();
+  if (context_.loop != CopyLoop::demoted || !uses_loop || decoder_) {
     return whole;
   }
   const std::size_t parts = spec_.input.bytes() > tuning.short_transfer ? 2 : 1;

@@ -76,7 +76,9 @@ class RowCopier {
     is_non_blocking_ = series_.call().non_blocking && writes && !output_.has_managed_output &&
                        !input_.input.value().is_managed;
     const auto is_left_to_gpu = [&](const RowList& list) {
-      return writes && list.is_readable_by(gpu_.value(), reads && is_non_blocking_);
+      // A call that waits can still list the culprits, so it may leave a long check to the GPU.
+      return writes && (list.is_readable_by(gpu_.value(), reads && is_non_blocking_) ||
+                        (!is_non_blocking_ && list.is_long_on_host()));
     };
     if (!reads || !is_left_to_gpu(source_list_)) {
       source_list_.check_on_host();
@@ -202,14 +204,16 @@ class RowCopier {
 
   void upload() {
     HostSegments gathered(DType::uint8, 1);
+    const CopyLoop* loop = nullptr;
     gathered.add(size(),
-                 [this, from = on_host(source_)](std::size_t offset, std::span<std::byte> dense) {
-                   cpu::copy_rows(to_dense(from, row_bytes_, offset, dense));
+                 [&, from = on_host(source_)](std::size_t offset, std::span<std::byte> ring) {
+                   cpu::gather_rows(from, row_bytes_, offset, ring, *loop);
                  });
     const Input input(gathered);
     JobRequest request = gpu_request();
     request.input = &input;
     Job job(series_.runtime(), request);
+    loop = &job.tune_own_copies();
     job.await_caller();
     GpuRows rows(job, nullptr, &out_, row_bytes_);
     std::ignore = run_transfer(job, {}, &rows);
@@ -225,15 +229,18 @@ class RowCopier {
   void download() {
     SegmentList run;
     run.add(size());
+    const CopyLoop* loop = nullptr;
     SegmentSink sink(run, DType::uint8,
-                     [this, to = on_host(out_)](std::size_t /*segment*/, std::size_t offset,
-                                                std::span<const std::byte> dense) {
-                       cpu::copy_rows(from_dense(to, row_bytes_, offset, dense));
+                     [&, to = on_host(out_)](std::size_t /*segment*/, std::size_t offset,
+                                             std::span<const std::byte> dense) {
+                       cpu::copy_rows(from_dense(to, row_bytes_, offset, dense),
+                                      out_of_ring(*loop));
                      });
     const Output output(sink);
     JobRequest request = gpu_request();
     request.output = &output;
     Job job(series_.runtime(), request);
+    loop = &job.tune_own_copies();
     job.require_sound_input(input_);
     if (request.memory.writes_pinned) {  // The host writes that.
       job.catch_up_with_caller();

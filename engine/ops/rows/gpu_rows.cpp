@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "gpuferry/error.hpp"
@@ -11,6 +12,11 @@ namespace {
 
 /// A fault is a position in source_rows, or this plus one in out_rows.
 constexpr std::uint64_t out_rows_base = std::uint64_t{1} << 62U;
+
+/// Measured limits, within which `RowOrder` repays its launch.
+constexpr std::size_t max_unordered_table = 128 * mib;
+constexpr std::int64_t max_ordered_row = 2048;
+constexpr std::int64_t min_ordered_rows = 4096;
 
 }  // namespace
 
@@ -40,6 +46,29 @@ GpuRows::GpuRows(Job& job, const IndexedRows* source, const IndexedRows* out,
       *side = rows->side(rows->list.prepare_on_gpu(job));
     }
   }
+  if (source != nullptr && out != nullptr) {
+    plan_order();
+  }
+}
+
+void GpuRows::plan_order() {
+  const bool is_upload = !source_->memory.gpu();
+  const IndexedRows& on_host = is_upload ? *source_ : *out_;
+  const std::int64_t count = on_host.list.count();
+  const std::size_t bytes = static_cast<std::size_t>(count) * sizeof(std::int64_t);
+  if (on_host.memory.gpu() || !on_host.list.is_given() || row_bytes_ > max_ordered_row ||
+      on_host.memory.span().bytes <= max_unordered_table || count < min_ordered_rows ||
+      bytes > std::min(job_.device().budget->limit() / 8, gib)) {
+    return;
+  }
+  const auto new_list = [&] {
+    return reinterpret_cast<std::int64_t*>(job_.pending().scratch(bytes)->data());
+  };
+  RowSide& keyed = is_upload ? from_ : to_;
+  RowSide& other = is_upload ? to_ : from_;
+  order_ = {keyed.rows, other.rows, count, on_host.memory.shape().front(), new_list(), new_list()};
+  keyed.rows = order_->ordered_keys;
+  other.rows = order_->ordered_others;
 }
 
 void GpuRows::launch(RowCopy copy, const RowBounds& bounds, Stream stream) {
@@ -53,6 +82,9 @@ void GpuRows::launch(RowCopy copy, const RowBounds& bounds, Stream stream) {
     }
     if (out_ != nullptr) {
       out_->list.queue_on_gpu(device, stream, {fault_, out_rows_base});
+    }
+    if (order_) {
+      order_rows(device, stream, *order_);
     }
     if (fault_ != nullptr) {
       device.copy(fault_on_host_->data(), fault_, sizeof *fault_, Direction::download, stream);

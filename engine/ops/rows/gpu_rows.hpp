@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <optional>
 
 #include "engine/exec/segments.hpp"
 #include "engine/ops/rows/row_list.hpp"
@@ -35,6 +36,8 @@ class GpuRows final : public ResultSegments {
   void report_bad_index() const;
 
  private:
+  /// For a copy with pinned memory that gains by it: has the sides use ordered lists.
+  void plan_order();
   void launch(RowCopy copy, const RowBounds& bounds, Stream stream);
 
   Job& job_;
@@ -45,6 +48,7 @@ class GpuRows final : public ResultSegments {
   RowSide to_;
   std::uint64_t* fault_ = nullptr;
   std::shared_ptr<HostBlock> fault_on_host_;
+  std::optional<RowOrder> order_;
   bool has_lists_ = false;
 };
 

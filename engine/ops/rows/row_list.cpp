@@ -3,7 +3,6 @@
 #include <fmt/format.h>
 
 #include <cstdlib>
-#include <cstring>
 #include <memory>
 #include <new>
 
@@ -38,10 +37,18 @@ RowList::RowList(JobSeries& series, const char* name, const std::optional<Input>
   lies_in_output_ = memory().may_overlap(out);
 }
 
-bool RowList::is_readable_by(int gpu, bool takes_pinned) const {
-  return is_given() && (memory().gpu() == gpu || (takes_pinned && memory().can_be_mapped())) &&
-         memory().is_plain(Layout::rows) &&
+bool RowList::suits_kernel() const {
+  return is_given() && memory().is_plain(Layout::rows) &&
          (memory().dtype() == DType::int64 || memory().dtype() == DType::int32);
+}
+
+bool RowList::is_readable_by(int gpu, bool takes_pinned) const {
+  return suits_kernel() && (memory().gpu() == gpu || (takes_pinned && memory().can_be_mapped()));
+}
+
+bool RowList::is_long_on_host() const {
+  constexpr std::int64_t long_list = 8192;
+  return count_ >= long_list && suits_kernel() && memory().kind() == MemoryKind::pageable;
 }
 
 void RowList::check_on_host() {
@@ -89,12 +96,31 @@ void RowList::describe(CallerMemory& memory) const {
   }
 }
 
+const void* RowList::stage(Job& job, const void* indices, std::size_t bytes) {
+  const std::shared_ptr<HostBlock> block = job.pending().stage(bytes);
+  if (!block) {
+    return nullptr;
+  }
+  job.device().device->declare({block->data(), bytes}, HostAccess::write);
+  copy_by(CopyLoop::streaming, block->data(), static_cast<const std::byte*>(indices), bytes);
+  return block->data();
+}
+
 const std::int64_t* RowList::prepare_on_gpu(Job& job) {
   if (!is_given()) {
     return nullptr;
   }
-  const std::size_t bytes = static_cast<std::size_t>(count_) * sizeof(std::int64_t);
   on_gpu_ = {memory().data(), memory().dtype() == DType::int32, count_, rows_};
+  if (!is_checked_ && memory().kind() == MemoryKind::pageable) {
+    // Small budgets are left to the rows.
+    const bool has_room = RowCheck::seen_bytes(rows_) <= job.device().budget->limit() / 8 &&
+                          memory().span().bytes <= job.runtime().host_budget().limit() / 16;
+    on_gpu_.indices = has_room ? stage(job, memory().data(), memory().span().bytes) : nullptr;
+    if (on_gpu_.indices == nullptr) {
+      check_on_host();
+    }
+  }
+  const std::size_t bytes = static_cast<std::size_t>(count_) * sizeof(std::int64_t);
   on_gpu_.widened = reinterpret_cast<std::int64_t*>(job.pending().scratch(bytes)->data());
   if (!is_checked_) {
     job.pending().keep(located_.value().release_host_memory());
@@ -102,10 +128,7 @@ const std::int64_t* RowList::prepare_on_gpu(Job& job) {
       on_gpu_.seen = reinterpret_cast<std::uint32_t*>(
           job.pending().scratch(RowCheck::seen_bytes(rows_))->data());
     }
-  } else if (const std::shared_ptr<HostBlock> block = job.pending().stage(bytes)) {
-    job.device().device->declare({block->data(), bytes}, HostAccess::write);
-    staged_ = std::memcpy(block->data(), on_host_, bytes);
-  } else {
+  } else if (staged_ = stage(job, on_host_, bytes); staged_ == nullptr) {
     job.stop_queueing();
     staged_ = on_host_;
   }

@@ -28,6 +28,10 @@ class RowList {
   /// Whether a kernel on this GPU can check them where they lie.
   [[nodiscard]] bool is_readable_by(int gpu, bool takes_pinned) const;
 
+  /// Whether they are in pageable memory, and so many that a kernel checks a copy of them sooner
+  /// than the host checks them.
+  [[nodiscard]] bool is_long_on_host() const;
+
   /// Throws an error that lists the bad ones.
   void check_on_host();
   /// After that. Null if none are given.
@@ -42,6 +46,10 @@ class RowList {
 
  private:
   [[nodiscard]] const MemoryView& memory() const { return source_of(located_.value()); }
+
+  [[nodiscard]] bool suits_kernel() const;
+  /// A pinned copy for the job's work, or null.
+  [[nodiscard]] static const void* stage(Job& job, const void* indices, std::size_t bytes);
 
   JobSeries& series_;
   const char* name_;

@@ -153,19 +153,28 @@ class Downloader {
     SegmentList converted(segment_alignment / size_of(from) * size_of(to));
     std::vector<std::shared_ptr<Sink>> sinks;
     for (const Operands* array : arrays) {
-      sinks.push_back(host_view_sink(array->out_memory.value().host_view(), Layout::rows));
+      const MemoryView& out = array->out_memory.value();
+      sinks.push_back(out.is_plain(Layout::rows) ? nullptr
+                                                 : host_view_sink(out.host_view(), Layout::rows));
       const MemoryView& source = source_of(*array);
       const std::size_t bytes = byte_count(source.shape(), source.dtype());
       stored.add(bytes);
       converted.add(bytes * size_of(to) / size_of(from));
     }
-    SegmentSink sink(converted, to,
-                     [&](std::size_t array, std::size_t offset, std::span<const std::byte> data) {
-                       const std::size_t size = size_of(arrays[array]->out_memory.value().dtype());
-                       sinks[array]->write(static_cast<std::int64_t>(offset / size), data);
-                     });
+    const CopyLoop* loop = nullptr;
+    const auto write = [&](std::size_t array, std::size_t offset, std::span<const std::byte> data) {
+      const MemoryView& out = arrays[array]->out_memory.value();
+      if (sinks[array]) {
+        sinks[array]->write(static_cast<std::int64_t>(offset / size_of(out.dtype())), data);
+      } else if (stored.bytes() <= tuning.staged_call) {  // The caller will find it in the cache.
+        std::memcpy(out.data() + offset, data.data(), data.size());
+      } else {
+        copy_by(out_of_ring(*loop), out.data() + offset, data.data(), data.size());
+      }
+    };
+    SegmentSink sink(converted, to, write);
     try {
-      download_run(series_, {arrays, stored, from}, to, sink);
+      download_run(series_, {arrays, stored, from}, to, sink, &loop);
     } catch (const Error& error) {
       // A value that does not fit is found again, to name its array and its place there.
       if (from != to && error.kind() == ErrorKind::data) {
@@ -221,11 +230,15 @@ std::vector<bool> locate_downloads(Runtime& runtime, std::span<const Input> inpu
       arrays, [inputs](std::size_t index) { return array_form(inputs[index]); }, options);
 }
 
-void download_run(JobSeries& series, const DeviceRun& run, DType to, Sink& sink) {
+void download_run(JobSeries& series, const DeviceRun& run, DType to, Sink& sink,
+                  const CopyLoop** loop) {
   const Output output(sink);
   JobRequest request = request_for(series, run.arrays);
   request.output = &output;
   Job job(series.runtime(), request);
+  if (loop != nullptr) {
+    *loop = &job.tune_own_copies();
+  }
   require_sound(job, run.arrays);
   if (request.memory.writes_pinned) {  // The host writes that.
     job.catch_up_with_caller();

@@ -38,6 +38,7 @@ struct Bundle {
   SegmentList converted{device_alignment};
   std::vector<std::size_t> members;  ///< The items' indices.
   bool may_be_pinned = false;
+  bool has_long_view = false;
 };
 
 class Uploader {
@@ -163,7 +164,7 @@ class Uploader {
     PinRegistry::Claim claim = runtime_.process().pins().use(span_of(view, "input"));
     const MemoryView memory(view, runtime_.platform(), "input");
     if (memory.kind() == MemoryKind::pageable) {
-      add_to_bundle(index, view.dtype, view);
+      add_to_bundle(index, view.dtype, view).has_long_view |= is_large;
     } else if (can_copy_directly(memory, index)) {
       direct_.push_back(index);
       claims_->push_back(std::move(claim));
@@ -343,6 +344,9 @@ class Uploader {
     describe(bundle, wanted.memory);
     try {
       Job job(series_.runtime(), wanted);
+      if (bundle.has_long_view) {
+        bundle.stored.copy_by(job.tune_own_copies());
+      }
       job.await_caller();
       fill_results(job, bundle, [&](ResultSegments& results) {
         std::ignore = run_transfer(job, {.dtype = bundle.to}, &results);

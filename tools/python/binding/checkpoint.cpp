@@ -44,7 +44,8 @@ std::vector<Slice> slices_of(nb::handle name, nb::handle key) {
                                                 PyUnicode_InternFromString("stop"),
                                                 PyUnicode_InternFromString("step")};
   std::vector<Slice> slices;
-  for (const nb::handle part : PyTuple_CheckExact(key.ptr()) ? nb::tuple(key) : nb::make_tuple(key)) {
+  for (const nb::handle part :
+       PyTuple_CheckExact(key.ptr()) ? nb::tuple(key) : nb::make_tuple(key)) {
     const auto bound = [&](nb::handle field) {
       const nb::object number = part.attr(field);
       return number.is_none() ? std::nullopt : std::optional(index_in(name, part, number));
@@ -130,8 +131,7 @@ nb::tuple inspect_files(nb::handle data) {
                                   entry.dtype ? stored_dtype(*entry.dtype) : nb::none(),
                                   entry.bytes, entry.tied_to));
   }
-  return nb::make_tuple(entries, info.metadata,
-                        to_texts(to_lines(info.notes, Caller::python)));
+  return nb::make_tuple(entries, info.metadata, to_texts(to_lines(info.notes, Caller::python)));
 }
 
 /// `operands` has pairs of a name and an operand. Returns a task if it does not wait.

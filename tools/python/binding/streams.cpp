@@ -84,7 +84,8 @@ std::vector<LibraryStream> library_streams(nb::handle producers) {
       const nb::object current = of_cupy(gpu);
       static constinit PyObject* ptr = nullptr;
       ptr = ptr != nullptr ? ptr : PyUnicode_InternFromString("ptr");
-      add(cupy_library, current.attr(ptr), [&] { return streams_module().attr("owner_of")(current); });
+      add(cupy_library, current.attr(ptr),
+          [&] { return streams_module().attr("owner_of")(current); });
     }
   }
   return streams;

@@ -1,14 +1,17 @@
 // The short path of `gpuferry.torch`, for plain tensors in row order with no options. Python would
-// take several times as long over each tensor as a small copy does. A call returns None for anything
-// else, a caller's mistake included, before it has changed anything. The general path then takes it.
+// take several times as long over each tensor as a small copy does. A call returns None for
+// anything else, a caller's mistake included, before it has changed anything. The general path then
+// takes it.
 
 #include <nanobind/stl/pair.h>
 
 #include <algorithm>
+#include <array>
 #include <vector>
 
 #include "tools/python/binding/call.hpp"
 #include "tools/python/binding/checkpoint.hpp"
+#include "tools/python/binding/device_array.hpp"
 #include "tools/python/binding/module.hpp"
 #include "tools/python/binding/task.hpp"
 #include "tools/python/binding/tensors.hpp"
@@ -68,7 +71,7 @@ class Tensors {
     return nb::len(out) == views.size();
   }
 
-  void add_new_like(const Tensors& sources, TensorPlace place) {
+  void add_new_like(const Tensors& sources, const TensorPlace& place) {
     static const nb::handle dtype = PyUnicode_InternFromString("dtype");
     gpu = place.gpu;
     views = sources.views;
@@ -163,7 +166,7 @@ class TensorTransfer {
     }
     if (out_.is_none()) {
       const bool is_pinned = pins_results && *gpu >= 0 && sources.bytes() <= max_pinned_bytes;
-      targets.add_new_like(sources, {targets_gpu, is_pinned});
+      targets.add_new_like(sources, {targets_gpu, is_pinned, !named.second.has_value()});
     } else {
       mark_overwritten(targets.objects);
     }
@@ -219,7 +222,8 @@ class TensorTransfer {
 nb::object transfer_tensors(PyEngine& self, nb::handle data, nb::handle out, std::string_view to,
                             const NamedDevice& named, bool non_blocking, nb::handle name_of) {
   TensorTransfer transfer(data, out);
-  const std::optional<int> gpu = transfer.prepare(parse_place(to), named);
+  const Place place = parse_place(to);
+  const std::optional<int> gpu = transfer.prepare(place, named);
   if (!gpu) {
     return nb::none();
   }
@@ -231,7 +235,7 @@ nb::object transfer_tensors(PyEngine& self, nb::handle data, nb::handle out, std
   call.run([&](Engine& engine, const CallOptions& how) {
     if (!transfer.is_tree) {
       engine.copy(sources.input(0), targets.output(0), {}, how);
-    } else if (targets.gpu >= 0) {
+    } else if (place == Place::device) {
       engine.upload_many(sources.views, targets.all(&Tensors::output), transfer.named_by(name_of),
                          how);
     } else {
@@ -290,6 +294,43 @@ nb::object transform_tensor(PyEngine& self, const Scaler& scaler, nb::handle dat
   return out.is_none() ? made.made()[0] : nb::borrow(out);
 }
 
+nb::object copy_tensor_rows(PyEngine& self, nb::handle source, nb::handle out,
+                            nb::handle source_rows, nb::handle out_rows, bool non_blocking) {
+  const std::array objects{source, out, source_rows, out_rows};
+  std::array<Tensors, objects.size()> sides;
+  for (std::size_t index = 0; index < objects.size(); ++index) {
+    if ((index < 2 || !objects[index].is_none()) && !sides[index].add(objects[index])) {
+      return nb::none();
+    }
+  }
+  auto& [from, to, from_list, to_list] = sides;
+  mark_overwritten(to.objects);
+  Call call(self, torch_options("", std::max(from.gpu, to.gpu)), non_blocking);
+  for (const Tensors& side : sides) {
+    side.lend_to(call);
+  }
+  const auto indices = [](Tensors& list) {
+    return list.views.empty() ? std::nullopt : std::optional(list.input(0));
+  };
+  call.run([&](Engine& engine, const CallOptions& how) {
+    engine.copy_rows(from.input(0), to.output(0), {indices(from_list), indices(to_list)}, how);
+  });
+  return nb::borrow(out);
+}
+
+/// A copy of an array in row order, which is queued on the current stream of its GPU.
+nb::object to_tensor(PyEngine& self, const PyDeviceArray& array) {
+  const int gpu = array->ordinal();
+  HostView form{.dtype = array->dtype(), .shape = array->shape()};
+  nb::object tensor = new_tensor(torch_dtype(form.dtype), form, {gpu});
+  const Output output = gpu < 0 ? Output(recast<MutableHostView>(std::move(form)))
+                                : Output(recast<MutableDeviceView>(std::move(form)));
+  Call(self, torch_options("cpu", gpu), true).run([&](Engine& engine, const CallOptions& how) {
+    engine.copy(*array, output, {}, how);
+  });
+  return tensor;
+}
+
 nb::object load_tensors(PyEngine& self, const nb::list& paths, nb::handle out,
                         const Selection& selection, bool strict, const NamedDevice& named) {
   Tensors targets;
@@ -339,6 +380,9 @@ void bind_tensor_calls(nb::module_& module, nb::class_<PyEngine>& engine) {
            "device"_a, "name_of"_a)
       .def("transform_tensor", transform_tensor, "scaler"_a, "data"_a.none(), "out"_a.none(),
            "inverse"_a, "device"_a, "non_blocking"_a)
+      .def("copy_tensor_rows", copy_tensor_rows, "source"_a.none(), "out"_a.none(),
+           "source_rows"_a.none(), "out_rows"_a.none(), "non_blocking"_a)
+      .def("to_tensor", to_tensor, "array"_a)
       .def("load_tensors", load_tensors, "paths"_a, "out"_a, "selection"_a, "strict"_a, "device"_a);
 }
 

@@ -71,16 +71,6 @@ Torch& pytorch() {
   return torch != nullptr ? *torch : throw nb::import_error("this call needs PyTorch.");
 }
 
-/// Packed values are allocated as bytes.
-nb::handle torch_dtype(DType dtype) {
-  dtype = detail::shared_dtype(dtype);
-  nb::handle& known = pytorch().dtypes.at(static_cast<std::size_t>(dtype));
-  if (!known) {
-    known = nb::getattr(pytorch().module, nb::cast(name_of(dtype))).release();
-  }
-  return known;
-}
-
 nb::object device_of(int gpu) { return gpu < 0 ? nb::object(nb::str("cpu")) : nb::int_(gpu); }
 
 const void* address_of(nb::handle tensor) {
@@ -108,7 +98,16 @@ std::optional<ImportedTensor> read_plain_tensor(nb::handle object) {
   return tensor;
 }
 
-nb::object new_tensor(nb::handle dtype, HostView& form, TensorPlace place) {
+nb::handle torch_dtype(DType dtype) {
+  dtype = detail::shared_dtype(dtype);
+  nb::handle& known = pytorch().dtypes.at(static_cast<std::size_t>(dtype));
+  if (!known) {
+    known = nb::getattr(pytorch().module, nb::cast(name_of(dtype))).release();
+  }
+  return known;
+}
+
+nb::object new_tensor(nb::handle dtype, HostView& form, const TensorPlace& place) {
   const nb::object shape = new_tuple(form.shape.size());
   const nb::object strides = new_tuple(form.shape.size());
   std::int64_t dense = 1;
@@ -124,12 +123,13 @@ nb::object new_tensor(nb::handle dtype, HostView& form, TensorPlace place) {
   const Torch& torch = pytorch();
   nb::handle quick = place.is_pinned ? torch.empty_pinned : torch.empty_on_cpu;
   if (place.gpu >= 0) {
-    quick = place.gpu == current_torch_gpu() ? torch.empty_on_gpu : nb::handle();
+    quick = place.is_current_gpu || place.gpu == current_torch_gpu() ? torch.empty_on_gpu
+                                                                     : nb::handle();
   }
   nb::object tensor = quick ? quick(shape, strides, dtype)
-                            : torch.module.attr("empty_strided")(
-                                  shape, strides, "dtype"_a = dtype,
-                                  "device"_a = device_of(place.gpu), "pin_memory"_a = place.is_pinned);
+                            : torch.module.attr("empty_strided")(shape, strides, "dtype"_a = dtype,
+                                                                 "device"_a = device_of(place.gpu),
+                                                                 "pin_memory"_a = place.is_pinned);
   form.data = address_of(tensor);
   return tensor;
 }

@@ -13,19 +13,24 @@ namespace gpuferry::python {
 
 namespace nb = nanobind;
 
-/// Nothing unless the object is a **plain tensor**: a `Tensor` or `Parameter` whose memory holds its
-/// values, with strides, in a known type, on the CPU or a GPU. PyTorch needs DLPack's C exchange API.
+/// Nothing unless the object is a **plain tensor**: a `Tensor` or `Parameter` whose memory holds
+/// its values, with strides, in a known type, on the CPU or a GPU. PyTorch needs DLPack's C
+/// exchange API.
 [[nodiscard]] std::optional<ImportedTensor> read_plain_tensor(nb::handle object);
 
 /// Where a new tensor goes.
 struct TensorPlace {
   int gpu = -1;  ///< -1 for host memory.
   bool is_pinned = false;
+  bool is_current_gpu = false;  ///< It is known to be, which spares asking.
 };
+
+/// Packed values are allocated as bytes.
+[[nodiscard]] nb::handle torch_dtype(DType dtype);
 
 /// A tensor from PyTorch's allocator, for its current stream, with the shape and strides of `form`.
 /// `form.data` is set to its memory.
-[[nodiscard]] nb::object new_tensor(nb::handle dtype, HostView& form, TensorPlace place);
+[[nodiscard]] nb::object new_tensor(nb::handle dtype, HostView& form, const TensorPlace& place);
 
 [[nodiscard]] int current_torch_gpu();
 

@@ -58,15 +58,27 @@ def paired_with(tree: Any, out: Any, dtype: DType | None) -> tuple[list[Data], l
         }
         faults = "; ".join(f"{fault} {listed(keys)}" for fault, keys in culprits.items() if keys)
         raise ValueError(f"{faults}. Give out the same keys as the data.")
-    if read_only := [keys for keys, each in outputs.items() if _is_read_only(each)]:
-        raise ValueError(
-            f"out is read-only at {listed(read_only)}. Give arrays that can be written."
-        )
+    _check_outputs(arrays, outputs)
     return list(arrays.values()), [outputs[keys] for keys in arrays]
 
 
-def _is_read_only(out: Data) -> bool:
-    return isinstance(out, np.ndarray) and not out.flags.writeable
+def _check_outputs(arrays: dict[Keys, Data], outputs: dict[Keys, Data]) -> None:
+    """The engine cannot do so first where a tree takes several calls, as one with GPU arrays may."""
+    misfits, read_only = [], []
+    for keys, out in outputs.items():
+        shape, room = getattr(arrays[keys], "shape", None), getattr(out, "shape", None)
+        if shape != room and shape is not None and room is not None:
+            misfits.append(f"{_name_of(keys)} is {tuple(shape)} and its output {tuple(room)}")
+        elif isinstance(out, np.ndarray) and not out.flags.writeable:
+            read_only.append(keys)
+    if misfits:
+        raise ValueError(
+            f"the shapes differ: {_some(misfits)}. Give outputs of the arrays' shapes."
+        )
+    if read_only:
+        raise ValueError(
+            f"out is read-only at {listed(read_only)}. Give arrays that can be written."
+        )
 
 
 def arrays_to_fill(out: Any) -> dict[Keys, Data]:
@@ -86,8 +98,12 @@ def arrays_to_fill(out: Any) -> dict[Keys, Data]:
 
 
 def listed(culprits: list[Keys]) -> str:
+    return _some(list(map(_name_of, culprits)))
+
+
+def _some(culprits: list[str]) -> str:
     more = f" and {len(culprits) - _MAX_CULPRITS} more" if len(culprits) > _MAX_CULPRITS else ""
-    return ", ".join(map(_name_of, culprits[:_MAX_CULPRITS])) + more
+    return ", ".join(culprits[:_MAX_CULPRITS]) + more
 
 
 def transfer_tree(

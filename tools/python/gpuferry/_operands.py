@@ -139,7 +139,7 @@ def _letter(option: str, text: str | None) -> str | None:
 #: gpuferry's own kinds of data.
 type Data = Any
 
-#: A DeviceArray, a NumPy array, a PyTorch tensor, a DLPack capsule, a Source, a Packed, 
+#: A DeviceArray, a NumPy array, a PyTorch tensor, a DLPack capsule, a Source, a Packed,
 #: NewTensors, an output's path as bytes, or a GPU array as the tuple (address, dtype, shape,
 #: strides, writable, owner).
 type Operand = object

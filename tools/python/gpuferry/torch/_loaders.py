@@ -16,10 +16,13 @@ from .._operands import Data
 from .._trees import Split
 from ._placement import place_call
 from ._tensors import memory_order, untied
-from ._transfers import upload
 
 #: The engine's small arrays share allocations of up to this size.
 _SHARED_BYTES = 2 << 20
+
+#: Unlike `as_strided` it makes no view, which would share autograd's count of changes with the
+#: other batches of its storage. PyTorch's compiled models use it, and it takes a fifth of the time.
+_sharing_storage = torch._C._dynamo.guards._reinterpret_tensor  # type: ignore[attr-defined]
 
 
 def batches(data: Data, batch_size: int, *, device: Device = None, **options: Any) -> Batches:
@@ -47,7 +50,7 @@ def prefetch(iterable: Iterable[Any], depth: int = 2, *, device: Device = None) 
 
 
 def _copied(array: _core.DeviceArray) -> torch.Tensor:
-    tensor: torch.Tensor = upload(array, non_blocking=True, device=array.device)
+    tensor: torch.Tensor = (default_engine._native or default_engine._start()).to_tensor(array)
     return tensor
 
 
@@ -116,8 +119,8 @@ class _BatchCopier:
             self._allocation = allocation  # So no other allocation can get its address.
             self._key = address, stream
         shape = array.shape
-        # As a view it would share autograd's count of changes with its neighbours.
-        return self._block.as_strided(shape, _dense_strides(shape), offset).data
+        tensor: torch.Tensor = _sharing_storage(self._block, shape, _dense_strides(shape), offset)
+        return tensor
 
 
 @functools.lru_cache(maxsize=64)

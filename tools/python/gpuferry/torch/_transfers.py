@@ -127,6 +127,9 @@ def copy_rows[Out](
     tensor([[3],
             [1]])
     """
+    engine = default_engine._native or default_engine._start()
+    if engine.copy_tensor_rows(source, out, source_rows, out_rows, bool(non_blocking)) is not None:
+        return out
     name, stream, _ = place_call(None, "host", (out, source))
     default_engine.copy_rows(
         source,
