@@ -48,8 +48,11 @@ bool CallerStreams::is_capturing(Device& gpu) {
   const auto captures = [&gpu](Stream stream) {
     return stream != nullptr && gpu.is_capturing(stream);
   };
-  return captures(call_.stream) ||
-         std::ranges::any_of(library_streams(), captures, &LibraryStream::stream);
+  if (captures(call_.stream)) {
+    return true;
+  }
+  checked_on_ = call_.stream != nullptr ? &gpu : nullptr;
+  return std::ranges::any_of(library_streams(), captures, &LibraryStream::stream);
 }
 
 void CallerStreams::fence_dropped_arrays() {
@@ -99,7 +102,8 @@ void CallerStreams::follow(CallerWork& work, int gpu, const LibraryStream& user)
   if (std::ranges::any_of(work.streams, is_same)) {
     return;
   }
-  if (state.device->is_capturing(user.stream)) {
+  const bool is_checked = checked_on_ == state.device.get() && user.stream == call_.stream;
+  if (!is_checked && state.device->is_capturing(user.stream)) {
     work.is_incomplete = true;
     return;
   }

@@ -68,6 +68,8 @@ class CallerStreams {
   const CallOptions& call_;
   std::optional<std::vector<LibraryStream>> library_streams_;
   std::pair<const DeviceState*, Stream> unrecorded_{};
+  const Device* checked_on_ =
+      nullptr;  ///< Where the call's own stream is known not to be captured.
 };
 
 [[noreturn]] void throw_in_capture(std::string_view call);

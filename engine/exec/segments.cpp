@@ -15,6 +15,11 @@ constexpr std::size_t min_streamed_segment = 32 * kib;
 
 }  // namespace
 
+void HostSegments::reserve(std::size_t segments) {
+  list_.reserve(segments);
+  dense_.reserve(segments);
+}
+
 void HostSegments::add(const HostView& view) {
   const std::size_t bytes = span_of(view, "input").bytes;
   if (view.byte_swapped ||
@@ -23,7 +28,7 @@ void HostSegments::add(const HostView& view) {
     return;
   }
   list_.add(bytes);
-  places_.push_back({static_cast<const std::byte*>(view.data)});
+  dense_.push_back(static_cast<const std::byte*>(view.data));
 }
 
 void HostSegments::add(std::shared_ptr<IndexedSource> source) {
@@ -37,7 +42,9 @@ void HostSegments::add(std::shared_ptr<IndexedSource> source) {
 
 void HostSegments::add(std::size_t bytes, Reader reader) {
   list_.add(bytes);
-  places_.push_back({nullptr, std::move(reader)});
+  readers_.resize(dense_.size());
+  readers_.push_back(std::move(reader));
+  dense_.push_back(nullptr);
 }
 
 ArrayInfo HostSegments::info() const {
@@ -50,16 +57,16 @@ void HostSegments::read(std::int64_t first, std::span<std::byte> target) const {
     std::memset(target.data() + filled, 0, part.in_range - filled);
     filled = part.in_range + part.bytes;
     std::byte* to = target.data() + part.in_range;
-    const Place& place = places_[part.index];
-    if (place.reader) {
-      place.reader(part.in_segment, {to, part.bytes});
+    const std::byte* dense = dense_[part.index];
+    if (dense == nullptr) {
+      readers_[part.index](part.in_segment, {to, part.bytes});
     } else if (part.bytes >= min_streamed_segment) {
-      detail::copy_by(loop_ != nullptr ? *loop_ : CopyLoop::streaming, to,
-                      place.dense + part.in_segment, part.bytes);
+      detail::copy_by(loop_ != nullptr ? *loop_ : CopyLoop::streaming, to, dense + part.in_segment,
+                      part.bytes);
     } else {
       // The hardware cannot foresee where the next segment lies.
-      __builtin_prefetch(places_[std::min(part.index + 1, places_.size() - 1)].dense);
-      std::memcpy(to, place.dense + part.in_segment, part.bytes);
+      __builtin_prefetch(dense_[std::min(part.index + 1, dense_.size() - 1)]);
+      std::memcpy(to, dense + part.in_segment, part.bytes);
     }
   };
   list_.for_each(static_cast<std::size_t>(first) * size_of(dtype_), target.size(), read_part);

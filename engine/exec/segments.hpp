@@ -30,6 +30,7 @@ class HostSegments final : public IndexedSource {
 
   HostSegments(DType dtype, std::size_t alignment) : dtype_(dtype), list_(alignment) {}
 
+  void reserve(std::size_t segments);
   /// The view's memory is borrowed, and is read in row order.
   void add(const HostView& view);
   void add(std::shared_ptr<IndexedSource> source);
@@ -43,14 +44,10 @@ class HostSegments final : public IndexedSource {
   void read(std::int64_t first, std::span<std::byte> target) const override;
 
  private:
-  struct Place {
-    const std::byte* dense = nullptr;
-    Reader reader{};  ///< Set unless it is dense.
-  };
-
   DType dtype_;
   SegmentList list_;
-  std::vector<Place> places_;
+  std::vector<const std::byte*> dense_;  ///< Null for a segment that has a reader.
+  std::vector<Reader> readers_;          ///< By segment, up to the last that has one.
   const CopyLoop* loop_ = nullptr;
 };
 

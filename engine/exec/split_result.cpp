@@ -61,9 +61,12 @@ DeviceArray SplitResult::array(std::size_t index, DType dtype, Shape shape) {
     return Access::make<DeviceArray>(no_elements_, no_elements_->data(), dtype, std::move(shape),
                                      Layout::rows);
   }
-  const std::size_t block = blocks_.index_at(start);
-  std::byte* data = buffer_of(block)->data() + (start - blocks_[block].start);
-  return Access::make<DeviceArray>(buffer_of(block), data, dtype, std::move(shape), Layout::rows);
+  while (start >= blocks_[block_].start + blocks_[block_].bytes) {
+    ++block_;
+  }
+  const std::shared_ptr<DeviceBuffer>& buffer = buffer_of(block_);
+  std::byte* data = buffer->data() + (start - blocks_[block_].start);
+  return Access::make<DeviceArray>(buffer, data, dtype, std::move(shape), Layout::rows);
 }
 
 }  // namespace gpuferry::detail

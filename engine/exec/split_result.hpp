@@ -24,6 +24,7 @@ class SplitResult final : public ResultSegments {
   void gather(std::size_t offset, std::span<std::byte> dense, Stream stream) override;
   void scatter(std::size_t offset, std::span<const std::byte> dense, Stream stream) override;
 
+  /// Ask for them in order.
   [[nodiscard]] DeviceArray array(std::size_t index, DType dtype, Shape shape);
 
  private:
@@ -35,6 +36,7 @@ class SplitResult final : public ResultSegments {
   SegmentList blocks_;
   std::vector<std::shared_ptr<DeviceBuffer>> buffers_;
   std::shared_ptr<DeviceBuffer> no_elements_;
+  std::size_t block_ = 0;  ///< Of the last array that was asked for.
 };
 
 }  // namespace gpuferry::detail

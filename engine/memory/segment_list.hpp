@@ -35,6 +35,7 @@ class SegmentList {
   /// Each segment is padded to a multiple of `alignment`.
   explicit SegmentList(std::size_t alignment = 1) : alignment_(alignment) {}
 
+  void reserve(std::size_t segments) { segments_.reserve(segments); }
   void add(std::size_t bytes) {
     segments_.push_back({bytes_, bytes});
     bytes_ += round_up(bytes, alignment_);

@@ -188,6 +188,11 @@ std::size_t PassPlanner::wanted_chunk() const {
     // It takes about as long to cross as a plain chunk does, which hides its launches.
     const std::size_t ratio = spec_.input.bytes() / spec_.input.packed()->wire_bytes();
     usual *= std::bit_floor(std::min(ratio, max_packed_growth));
+  } else if (plan_.in == Route::scattered && spec_.op == nullptr && crosses(plan_.out) &&
+             spec_.input.bytes() > tuning.short_transfer) {
+    // Beside a model's kernels each gather waits for its turn, for as long as a chunk takes to
+    // cross.
+    usual *= 2;
   } else if (all_resident && !plan_.migrates) {
     usual = std::min(resident, spec_.limits.resident_bytes);
   }

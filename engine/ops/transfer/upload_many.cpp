@@ -202,6 +202,10 @@ class Uploader {
     const auto found = std::ranges::find_if(
         bundles_, [&](const Bundle& bundle) { return bundle.from == from && bundle.to == to; });
     Bundle& bundle = found != bundles_.end() ? *found : bundles_.emplace_back(from, to);
+    if (bundles_.size() == 1 && bundle.members.empty()) {  // Mostly it gets all the items.
+      bundle.stored.reserve(items_.size());
+      bundle.members.reserve(items_.size());
+    }
     bundle.stored.add(elements);
     if (from != to) {
       bundle.converted.add(bundle.stored.list()[bundle.members.size()].bytes * size_of(to) /
@@ -259,7 +263,9 @@ class Uploader {
     fill(split);
     std::size_t member = 0;
     for (const std::size_t index : bundle.members) {
-      results_[index] = split.array(member++, items_[index].to, form_of(index).shape);
+      const UploadItem& item = items_[index];
+      results_[index] = split.array(member++, item.to,
+                                    item.view != nullptr ? item.view->shape : form_of(index).shape);
     }
   }
 
