@@ -96,29 +96,38 @@ class FileLoader {
         select_arrays(contents_.files, match.members, options_);
 
     std::vector<Operands> matched;
+    matched.reserve(match.outputs.size());
     std::map<std::optional<int>, std::vector<std::size_t>> by_gpu;
     for (const std::size_t output : match.outputs) {
       by_gpu[located[output].out_memory.value().gpu()].push_back(matched.size());
       matched.push_back(std::move(located[output]));
     }
     const auto name_of = [&](std::size_t array) { return names.name_of(match.outputs[array]); };
-    std::ignore =
-        check_outputs(matched,
-                      [&](std::size_t array) {
-                        return ArrayInfo{arrays[array].whole->info().dtype, arrays[array].shape};
-                      },
-                      {.name_of = name_of});
+    if (by_gpu.size() > 1) {  // Each upload checks only its own outputs before it writes.
+      const auto form_of = [&](std::size_t array) {
+        return ArrayInfo{arrays[array].whole->info().dtype, arrays[array].shape};
+      };
+      std::ignore = check_outputs(matched, form_of, {.name_of = name_of});
+    }
 
     for (const auto& [gpu, indices] : by_gpu) {
       std::vector<UploadItem> items;
       std::vector<Output> targets;
+      std::vector<Operands> theirs;
+      items.reserve(indices.size());
+      targets.reserve(indices.size());
+      theirs.reserve(indices.size());
       for (const std::size_t array : indices) {
         items.push_back(item_of(arrays[array]));
         targets.push_back(outputs[match.outputs[array]].array);
+        theirs.push_back(std::move(matched[array]));
       }
       const ManyOptions named{.name_of = [&](std::size_t item) { return name_of(indices[item]); }};
-      std::ignore = upload_items(
-          series_, {.items = items, .outputs = targets, .options = named, .is_on_cpu = !gpu});
+      std::ignore = upload_items(series_, {.items = items,
+                                           .outputs = targets,
+                                           .located = theirs,
+                                           .options = named,
+                                           .is_on_cpu = !gpu});
     }
     finish(contents_.opened.notes);
     if (call_.report != nullptr) {

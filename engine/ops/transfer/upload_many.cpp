@@ -109,8 +109,12 @@ class Uploader {
     require_one_each(items_.size(), upload_.outputs->size());
     outputs_.reserve(items_.size());
     for (const Output& given : *upload_.outputs) {
-      name_errors(upload_.options, outputs_.size(),
-                  [&] { outputs_.emplace_back(runtime_, nullptr, &given); });
+      if (upload_.located.empty()) {
+        name_errors(upload_.options, outputs_.size(),
+                    [&] { outputs_.emplace_back(runtime_, nullptr, &given); });
+      } else {
+        outputs_.push_back(std::move(upload_.located[outputs_.size()]));
+      }
       const Operands& located = outputs_.back();
       out_gpu_ = out_gpu_ || !located.out_memory ? out_gpu_ : located.out_memory->gpu();
       has_managed_output_ = has_managed_output_ || located.has_managed_output;

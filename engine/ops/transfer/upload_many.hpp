@@ -22,6 +22,8 @@ struct ManyUpload {
 
   /// One for each item. Unset: the results are allocated, and returned.
   std::optional<std::span<const Output>> outputs{};
+  /// The same outputs, if the caller has located them already. They are moved from.
+  std::span<Operands> located{};
   const ManyOptions& options;
 
   /// A prefetcher gives what its consumer had queued when it last took an item.
