@@ -1,6 +1,5 @@
 #include <algorithm>
 
-#include "engine/device/fork_guard.hpp"
 #include "engine/exec/call.hpp"
 #include "engine/ops/checkpoint/save.hpp"
 #include "engine/ops/map/map_chunks.hpp"
@@ -105,7 +104,7 @@ class QueuedCall {
 template <class T, class Call>
 Task<T> queue(const std::shared_ptr<Runtime>& runtime, StartedCall<Call>& started) {
   using Result = decltype(started.call.run(*started.job));
-  auto queued = make_process_bound<QueuedCall<Result>>(runtime, started);
+  auto queued = std::make_shared<QueuedCall<Result>>(runtime, started);
   if (queued->host_bytes() > tuning.staged_call) {
     return on_thread<T>([queued](const std::stop_token&) { return result_as<T>(queued->take()); });
   }

@@ -188,6 +188,12 @@ def test_a_quiet_future_ends_however_it_is_waited_for(how):
     assert results.get(timeout=PATIENCE) == ([5] if how == "drop" else 5)
 
 
+def test_a_quiet_future_that_has_ended_is_done_for_a_poll():
+    future = TaskFuture([gate := Gate()], sum, is_quiet=True)
+    gate.set()
+    assert concurrent.futures.wait([future], 0).done == {future}
+
+
 def test_threads_that_ask_together_get_one_result():
     with concurrent.futures.ThreadPoolExecutor(4) as pool:
         for _ in range(50):

@@ -220,6 +220,35 @@ def test_outputs_that_overlap_are_refused(device, download):
     assert not block.any()
 
 
+def test_a_swap_is_done_whole_or_refused(device, download):
+    a, b = torch.zeros(3), torch.ones(3)
+    with pytest.raises(ValueError, match="overlap the inputs"):
+        download([a, b], out=[b, a])
+    download([a, b, a], out=[a, b, a])
+    a, b = a.to(device), b.to(device)
+    if device == "cpu":
+        with pytest.raises(ValueError, match="overlap the inputs"):
+            gft.upload([a, b], out=[b, a], device=device)
+    else:
+        b, a = gft.upload([b, a], out=[a, b])
+    assert not a.any() and b.all()
+
+
+def test_a_dict_of_its_own_order_is_paired_by_keys(device):
+    class Sorted(dict):
+        def __iter__(self):
+            return iter(sorted(self.keys()))
+
+    out = {name: torch.empty(2, device=device) for name in "ab"}
+    gft.upload(Sorted(b=torch.ones(2), a=torch.zeros(2)), out=out, device=device)
+    assert out["b"].all() and not out["a"].any()
+
+
+def test_gf_refuses_an_out_that_needs_a_gradient():
+    with pytest.raises(BufferError, match="gradient"):
+        gf.download(torch.zeros(2), out=torch.nn.Parameter(torch.ones(2)))
+
+
 def random_flat_tree(random):
     """Its tensors are in row order, as the short path takes them, and some are tied or views."""
     base = torch.arange(4000.0)

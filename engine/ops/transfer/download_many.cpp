@@ -226,8 +226,14 @@ std::vector<bool> locate_downloads(Runtime& runtime, std::span<const Input> inpu
     }
   }
   throw_if_any(culprits, "some outputs are on a GPU", "Give arrays in host memory.");
-  return check_outputs(
+  std::vector<bool> is_replaced = check_outputs(
       arrays, [inputs](std::size_t index) { return array_form(inputs[index]); }, options);
+  if (!std::ranges::all_of(arrays,
+                           [](const Operands& each) { return source_of(each).is_on_gpu(); })) {
+    require_inputs_intact(
+        arrays, [&](std::size_t index) { return source_of(arrays[index]).span(); }, options);
+  }
+  return is_replaced;
 }
 
 void download_run(JobSeries& series, const DeviceRun& run, DType to, Sink& sink,

@@ -4,6 +4,7 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <array>
 #include <cstdlib>
 #include <unordered_map>
 #include <utility>
@@ -163,6 +164,40 @@ std::vector<bool> check_outputs(std::span<const Operands> arrays,
   throw_if_any(culprits, "some outputs overlap, and are not the same array",
                "Give each its own memory.");
   return is_replaced;
+}
+
+void require_inputs_intact(std::span<const Operands> arrays,
+                           const std::function<ByteRange(std::size_t)>& input_of,
+                           const ManyOptions& options) {
+  struct Use {
+    ByteRange range;
+    std::size_t array;
+    bool is_output;
+  };
+  std::vector<Use> uses;
+  for (std::size_t index = 0; index < arrays.size(); ++index) {
+    const ByteRange input = input_of(index);
+    const ByteRange output = arrays[index].out_memory.value().span();
+    if (input.bytes != 0) {
+      uses.push_back({input, index, false});
+    }
+    if (output.bytes != 0 && output != input) {  // An array that is copied onto itself stays.
+      uses.push_back({output, index, true});
+    }
+  }
+  std::ranges::sort(uses, {}, [](const Use& use) { return use.range.begin(); });
+  std::array<const Use*, 2> furthest{};  // The input and the output so far that end last.
+  std::vector<std::string> culprits;
+  for (const Use& use : uses) {
+    if (const Use* other = furthest[use.is_output ? 0 : 1];
+        other != nullptr && other->range.overlaps(use.range)) {
+      culprits.push_back(
+          fmt::format("{} and {}", name_in(options, other->array), name_in(options, use.array)));
+    }
+    const Use*& own = furthest[use.is_output ? 1 : 0];
+    own = own == nullptr || own->range.end() < use.range.end() ? &use : own;
+  }
+  throw_if_any(culprits, "some outputs overlap the inputs", "Give separate memory.");
 }
 
 WriteAnnouncer::~WriteAnnouncer() {

@@ -57,6 +57,12 @@ void require_one_each(std::size_t arrays, std::size_t outputs);
                                               const std::function<ArrayInfo(std::size_t)>& form_of,
                                               const ManyOptions& options);
 
+/// For inputs that may lie among the outputs: throws if one array's output would overwrite
+/// another's input. `input_of(index)` is empty for one that cannot.
+void require_inputs_intact(std::span<const Operands> arrays,
+                           const std::function<ByteRange(std::size_t)>& input_of,
+                           const ManyOptions& options);
+
 /// Tells the mirrors of the outputs' memory, as it ends, that they may have been written.
 class WriteAnnouncer {
  public:

@@ -56,6 +56,12 @@ class Uploader {
     device_ =
         upload_.is_on_cpu ? &runtime_.cpu() : &choose_device(runtime_, series_.call(), wanted);
     require_outputs_on_device();
+    if (!device_->is_gpu()) {
+      const auto memory_of = [this](std::size_t index) {
+        return items_[index].view != nullptr ? span_of(*items_[index].view, "input") : ByteRange();
+      };
+      require_inputs_intact(outputs_, memory_of, upload_.options);
+    }
     for (std::size_t index = 0; index < items_.size(); ++index) {
       if (outputs_.empty() || !is_replaced[index]) {
         choose_way(index);
@@ -68,7 +74,8 @@ class Uploader {
     const WriteAnnouncer announcer(runtime_, outputs_);
     queue_copies();
     for (Bundle& bundle : bundles_) {
-      upload_bundle(bundle);
+      const bool only_copies = !device_->is_gpu() && bundle.from == bundle.to;
+      only_copies ? copy_bundle(bundle) : upload_bundle(bundle);
     }
     for (const std::size_t index : apart_) {
       upload_alone(index, input_of(index));
@@ -345,6 +352,32 @@ class Uploader {
     });
     job.report().record_path(Path::staged);
     return true;
+  }
+
+  /// On the CPU device the workers write the results themselves. A pass would copy them twice.
+  void copy_bundle(const Bundle& bundle) {
+    JobRequest wanted = request();
+    describe(bundle, wanted.memory);
+    Job job(series_.runtime(), wanted);
+    job.await_caller();
+    job.tick();
+    fill_results(job, bundle, [](ResultSegments& /*results*/) {});
+    const SegmentList& list = bundle.stored.list();
+    const auto copy = [&](const SegmentList::Overlap& part) {
+      const std::size_t index = bundle.members[part.index];
+      void* to = outputs_.empty() ? results_[index].data() : output(index).data();
+      const std::size_t first = (list[part.index].start + part.in_segment) / size_of(bundle.from);
+      bundle.stored.read(static_cast<std::int64_t>(first),
+                         {static_cast<std::byte*>(to) + part.in_segment, part.bytes});
+    };
+    const Clock::time_point start = Clock::now();
+    JobExecutor(job).for_each(static_cast<std::int64_t>(divide_up(list.bytes(), mib)),
+                              [&](std::int64_t piece) {
+                                list.for_each(static_cast<std::size_t>(piece) * mib, mib, copy);
+                              });
+    job.report().add_source_time(Clock::now() - start);
+    job.report().add_pass({}, list.bytes());
+    series_.finish(job);
   }
 
   void upload_bundle(Bundle& bundle) {

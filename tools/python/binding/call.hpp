@@ -98,7 +98,7 @@ class Call {
   template <class Code>
   PyTask queue(Code code) {
     return PyTask(run([&](Engine& engine, const CallOptions& how) {
-      auto task = std::make_shared<AnyTask>(code(engine, how));
+      auto task = make_task(code(engine, how));
       if (report_.device.empty()) {
         task->take();
       }

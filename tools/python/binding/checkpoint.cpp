@@ -150,7 +150,7 @@ nb::object save(PyEngine& self, const nb::list& operands, nb::handle path, Metad
     return nb::none();
   }
   return nb::cast(PyTask(call.run([&](Engine& engine, const CallOptions& how) {
-    return std::make_shared<AnyTask>(engine.save_async(arrays, target, options, how));
+    return make_task(engine.save_async(arrays, target, options, how));
   })));
 }
 

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <unistd.h>
+
 #include <chrono>
+#include <memory>
 #include <mutex>
 #include <optional>
 #include <shared_mutex>
@@ -40,5 +43,15 @@ class AnyTask {
 };
 
 using PyTask = Shared<AnyTask>;
+
+/// A forked child never destroys it, since it has neither its thread nor its GPU.
+template <class T>
+[[nodiscard]] std::shared_ptr<AnyTask> make_task(Task<T> task) {
+  return {new AnyTask(std::move(task)), [process = getpid()](const AnyTask* made) {
+            if (process == getpid()) {
+              delete made;
+            }
+          }};
+}
 
 }  // namespace gpuferry::python

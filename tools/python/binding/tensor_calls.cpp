@@ -52,7 +52,7 @@ class Tensors {
       }
       return !views.empty();
     };
-    if (nb::isinstance<nb::dict>(tree)) {
+    if (is_dict(tree)) {
       return add_each(nb::list(tree.attr("values")()));
     }
     return is_sequence(tree) ? add_each(nb::tuple(tree)) : add(tree);
@@ -60,7 +60,7 @@ class Tensors {
 
   /// Adds the tensors that `out` has under the keys of `tree`, if it has no others.
   bool add_matching(nb::handle out, nb::handle tree) {
-    if (!nb::isinstance<nb::dict>(tree) || !nb::isinstance<nb::dict>(out)) {
+    if (!is_dict(tree) || !is_dict(out)) {
       return is_tree(tree) == is_tree(out) && is_sequence(tree) == is_sequence(out) && add_all(out);
     }
     for (const nb::handle key : tree) {
@@ -125,12 +125,18 @@ class Tensors {
     return operands;
   }
 
+  /// Another subclass of dict may list its keys and its values in different orders.
+  static bool is_dict(nb::handle tree) {
+    static constinit PyObject* ordered = nullptr;
+    if (ordered == nullptr) {
+      ordered = nb::object(nb::module_::import_("collections").attr("OrderedDict")).release().ptr();
+    }
+    return PyDict_CheckExact(tree.ptr()) || tree.type().is(ordered);
+  }
   static bool is_sequence(nb::handle tree) {
     return PyList_CheckExact(tree.ptr()) || PyTuple_CheckExact(tree.ptr());
   }
-  static bool is_tree(nb::handle data) {
-    return nb::isinstance<nb::dict>(data) || is_sequence(data);
-  }
+  static bool is_tree(nb::handle data) { return is_dict(data) || is_sequence(data); }
 
   nb::list objects;
   std::vector<HostView> views;
@@ -152,21 +158,22 @@ class TensorTransfer {
   TensorTransfer(nb::handle data, nb::handle out)
       : is_tree(Tensors::is_tree(data)), data_(data), out_(out) {}
 
-  /// Returns the call's GPU if the short path takes it. The targets are then there.
-  std::optional<int> prepare(Place to, const NamedDevice& named, bool pins_results = false) {
+  /// Returns the call's GPU if the short path takes it. The targets are then there. A download that
+  /// `is_queued` needs a GPU.
+  std::optional<int> prepare(Place to, const NamedDevice& named, bool is_queued = false) {
     if (!sources.add_all(data_) || !(out_.is_none() ? can_rebuild() : add_outputs())) {
       return std::nullopt;
     }
     const bool is_upload = to == Place::device;
     const std::optional<int> gpu = gpu_for(named, is_upload ? targets.gpu : sources.gpu);
     const int targets_gpu = is_upload ? gpu.value_or(-1) : -1;
-    if (!gpu || sources.gpu != (is_upload ? -1 : *gpu) ||
+    if (!gpu || (is_queued && *gpu < 0) || sources.gpu != (is_upload ? -1 : *gpu) ||
         (!out_.is_none() && targets.gpu != targets_gpu)) {
       return std::nullopt;
     }
     if (out_.is_none()) {
-      const bool is_pinned = pins_results && *gpu >= 0 && sources.bytes() <= max_pinned_bytes;
-      targets.add_new_like(sources, {targets_gpu, is_pinned, !named.second.has_value()});
+      has_pinned_results = is_queued && sources.bytes() <= max_pinned_bytes;
+      targets.add_new_like(sources, {targets_gpu, has_pinned_results, !named.second.has_value()});
     } else {
       mark_overwritten(targets.objects);
     }
@@ -177,7 +184,7 @@ class TensorTransfer {
     if (!out_.is_none()) {
       return nb::borrow(out_);
     }
-    if (!nb::isinstance<nb::dict>(data_)) {
+    if (!Tensors::is_dict(data_)) {
       return is_tree ? data_.type()(targets.objects) : targets.objects[0];
     }
     nb::dict tree;
@@ -198,13 +205,13 @@ class TensorTransfer {
   }
 
   bool is_tree;
+  bool has_pinned_results = false;
   Tensors sources;
   Tensors targets;
 
  private:
   [[nodiscard]] bool can_rebuild() const {
-    return (!nb::isinstance<nb::dict>(data_) || PyDict_CheckExact(data_.ptr())) &&
-           !sources.may_be_tied();
+    return (!Tensors::is_dict(data_) || PyDict_CheckExact(data_.ptr())) && !sources.may_be_tied();
   }
 
   /// The outputs of a tree may have other types, to which it is converted.
@@ -246,7 +253,7 @@ nb::object transfer_tensors(PyEngine& self, nb::handle data, nb::handle out, std
   return result;
 }
 
-/// Returns the task and its result.
+/// Returns the task, its result, and whether the GPU does all that is left to do.
 nb::object download_tensors_async(PyEngine& self, nb::handle data, nb::handle out,
                                   const NamedDevice& named, nb::handle name_of) {
   TensorTransfer transfer(data, out);
@@ -261,13 +268,12 @@ nb::object download_tensors_async(PyEngine& self, nb::handle data, nb::handle ou
   Tensors& targets = transfer.targets;
   targets.lend_to(call);
   PyTask task = call.queue([&](Engine& engine, const CallOptions& how) {
-    return transfer.is_tree || *gpu < 0
-               ? engine.download_many_async(sources.all(&Tensors::input),
-                                            targets.all(&Tensors::output),
-                                            transfer.named_by(name_of), how)
-               : engine.download_async(sources.input(0), targets.output(0), {}, how);
+    return transfer.is_tree ? engine.download_many_async(sources.all(&Tensors::input),
+                                                         targets.all(&Tensors::output),
+                                                         transfer.named_by(name_of), how)
+                            : engine.download_async(sources.input(0), targets.output(0), {}, how);
   });
-  return nb::make_tuple(std::move(task), result);
+  return nb::make_tuple(std::move(task), result, transfer.has_pinned_results);
 }
 
 nb::object transform_tensor(PyEngine& self, const Scaler& scaler, nb::handle data, nb::handle out,
@@ -334,7 +340,7 @@ nb::object to_tensor(PyEngine& self, const PyDeviceArray& array) {
 nb::object load_tensors(PyEngine& self, const nb::list& paths, nb::handle out,
                         const Selection& selection, bool strict, const NamedDevice& named) {
   Tensors targets;
-  if (!nb::isinstance<nb::dict>(out) || !targets.add_all(out) ||
+  if (!Tensors::is_dict(out) || !targets.add_all(out) ||
       gpu_for(named, targets.gpu) != targets.gpu) {
     return nb::none();
   }

@@ -254,15 +254,14 @@ class Engine:
         call = call_arguments(device, stream)
         if is_paths(data) or not is_branch(type(data)):
             task = self._queue_download(data, out, dtype, call)
-            is_quiet = out is None and dtype is None
-            return TaskFuture([task], lambda results: results[0] if out is None else out, is_quiet)
+            return TaskFuture([task], lambda results: results[0] if out is None else out)
         if out is not None:
             pairs, name_of = paired_with(data, out, dtype), functools.partial(name_in, data)
             tasks = queue_downloads(self._native or self._start(), *pairs, name_of, call)
             return TaskFuture(tasks, lambda _: out)
         arrays, put_together = take_apart(data, is_array)
         tasks = [self._queue_download(x, None, dtype_in_tree(x, dtype), call) for x in arrays]
-        return TaskFuture(tasks, put_together, is_quiet=dtype is None)
+        return TaskFuture(tasks, put_together)
 
     def _queue_download(self, data: Data, out: Data, dtype: DType | None, call: Call) -> Task:
         engine, form = self._native or self._start(), transfer_form(dtype)

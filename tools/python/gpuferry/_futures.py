@@ -49,7 +49,7 @@ class TaskFuture(Future[Any]):
     Both are left to the process that made the future: a forked child has none of its work.
 
     Waking the watcher takes longer than queueing a download, and it then competes for the GIL. So
-    a **quiet** future, whose tasks have no error or output of their own to deliver, is watched only
+    a **quiet** future, whose tasks have nothing to deliver or to let go of, is watched only
     once it is dropped, or somebody reaches for the state of its base class while it is pending.
     """
 
@@ -81,7 +81,9 @@ class TaskFuture(Future[Any]):
             raise AttributeError(f"a future has no attribute {name!r}.")
         for key, value in vars(running).items():
             vars(self).setdefault(key, value)  # Another thread may be doing the same.
-        self._watch()
+        if self._work is not None and self._process == os.getpid() and not self._complete(0):
+            _watcher.start()  # It has ended, if this is a later exit handler.
+            self._watch()
         return vars(self)[name]
 
     def __del__(self) -> None:

@@ -217,7 +217,7 @@ def writable(out: Data, call: Call) -> Operand:
     """The same for an operand that the call overwrites."""
     if type(out) is np.ndarray or type(out) is _core.DeviceArray:
         return out
-    if is_plain_tensor(out):
+    if is_plain_tensor(out) and not out.requires_grad:  # Autograd would not learn of the change.
         call[2].add(TORCH)
         return out
     if type(out) is _core.NewTensors:

@@ -22,7 +22,7 @@ from .._many import (
 from .._operands import Data, is_paths
 from .._trees import is_branch, take_apart
 from ._placement import CPU, Placement, gpu_of, named_device, place_call
-from ._tensors import empty_like, in_memory_order, new_tensors, overwritten, untied
+from ._tensors import empty_like, in_memory_order, new_tensors, overwritten, read_first, untied
 
 
 def upload(
@@ -82,7 +82,8 @@ def download_async(
     if dtype is None and (
         queued := engine.download_tensors_async(data, out, named_device(device), name_in)
     ):
-        return TaskFuture([queued[0]], lambda _: queued[1], is_quiet=out is None)
+        task, result, is_quiet = queued
+        return TaskFuture([task], lambda _: result, is_quiet)
     is_tree = _is_tree(data)
     if not is_tree and not _has_form(data):
         raise TypeError(
@@ -110,7 +111,7 @@ def download_async(
     else:
         tasks = [default_engine._queue_download(*pairs[0], dtype, where.call())]
     result = leaves.result(targets)
-    return TaskFuture(tasks, lambda _: result, is_quiet=out is None and dtype is None)
+    return TaskFuture(tasks, lambda _: result)
 
 
 def copy_rows[Out](
@@ -246,5 +247,5 @@ def _transfer_pairs(
     if crossing or not resident:
         engine = default_engine._native or default_engine._start()
         transfer_arrays(engine, sources, targets, None, lambda at: name_of(crossing[at]), to, call)
-    for source, target in resident:
+    for source, target in read_first(resident):
         default_engine._transfer(source, target, transfer_form(target.dtype), to, call)
