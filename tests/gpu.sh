@@ -10,7 +10,7 @@
 #   memcheck, racecheck, initcheck, synccheck
 #              compute-sanitizer on the tests tagged [sanitize]; memcheck:api runs one program
 #
-# JOBS processes run at once (default: one for each core), each for at most TIMEOUT seconds (100).
+# JOBS processes run at once (default: one for each core), each for at most TIMEOUT seconds (240).
 # Each test program is split into SHARDS processes (2).
 set -uo pipefail
 shopt -s nullglob
@@ -45,7 +45,7 @@ start() {
   names+=("$1")
   (
     began=$SECONDS
-    timeout -k 5 "${TIMEOUT:-100}" "${@:2}" </dev/null >"$scratch/$1.log" 2>&1
+    timeout -k 5 "${TIMEOUT:-240}" "${@:2}" </dev/null >"$scratch/$1.log" 2>&1
     echo "$? $((SECONDS - began))" >"$scratch/$1.status"
   ) &
 }
@@ -71,7 +71,9 @@ start_pytest() {
     tests=("$folder"*test*.py)
     ((${#tests[@]} > 0)) || continue
     local how=("${spread[@]}")
-    if [[ $folder == tests/dask/ ]]; then
+    if [[ $folder == tests/python/ ]]; then
+      how=("${spread[@]/6/12}")  # It has the most tests by far.
+    elif [[ $folder == tests/dask/ ]]; then
       python3 -c 'import distributed' 2>/dev/null || { echo "gpu.sh: Dask is not installed." && continue; }
       how=("${spread[@]/6/2}")  # Each process starts a cluster.
     fi

@@ -215,7 +215,7 @@ def test_bad_outputs_are_listed_before_anything_is_written(device, download):
 
 def test_outputs_that_overlap_are_refused(device, download):
     tree, block = gft.upload([torch.ones(4), torch.ones(4)], device=device), torch.zeros(6)
-    with pytest.raises(ValueError, match="overlap.*'0' and '1'"):
+    with pytest.raises(ValueError, match=r"overlap.*'0' and '1'"):
         download(tree, out=[block[:4], block[2:]])
     assert not block.any()
 

@@ -14,7 +14,7 @@
 #include "tools/python/binding/device_array.hpp"
 #include "tools/python/binding/module.hpp"
 #include "tools/python/binding/task.hpp"
-#include "tools/python/binding/tensors.hpp"
+#include "tools/python/binding/tensor_list.hpp"
 
 namespace gpuferry::python {
 namespace {
@@ -25,123 +25,6 @@ using NamedDevice = std::pair<std::string_view, std::optional<int>>;
 
 /// PyTorch rounds a pinned block up to a power of two, and keeps it for good.
 constexpr std::size_t max_pinned_bytes = std::size_t{1} << 30U;
-
-/// One side of a call: tensors on one device.
-class Tensors {
- public:
-  /// False if the short path does not take it.
-  bool add(nb::handle object) {
-    std::optional<ImportedTensor> tensor = object ? read_plain_tensor(object) : std::nullopt;
-    if (!tensor || (!views.empty() && tensor->gpu != gpu)) {
-      return false;
-    }
-    gpu = tensor->gpu;
-    objects.append(object);
-    const HostView& view = views.emplace_back(std::move(tensor->view));
-    return view.strides.empty() || is_dense(view.shape, view.strides, view.dtype, Layout::rows);
-  }
-
-  /// Adds a tensor, or the values of a dict, a list or a tuple that holds nothing else.
-  bool add_all(nb::handle tree) {
-    const auto add_each = [this](const auto& values) {
-      views.reserve(nb::len(values));
-      for (const nb::handle value : values) {
-        if (!add(value)) {
-          return false;
-        }
-      }
-      return !views.empty();
-    };
-    if (is_dict(tree)) {
-      return add_each(nb::list(tree.attr("values")()));
-    }
-    return is_sequence(tree) ? add_each(nb::tuple(tree)) : add(tree);
-  }
-
-  /// Adds the tensors that `out` has under the keys of `tree`, if it has no others.
-  bool add_matching(nb::handle out, nb::handle tree) {
-    if (!is_dict(tree) || !is_dict(out)) {
-      return is_tree(tree) == is_tree(out) && is_sequence(tree) == is_sequence(out) && add_all(out);
-    }
-    for (const nb::handle key : tree) {
-      if (!add(PyDict_GetItem(out.ptr(), key.ptr()))) {
-        return false;
-      }
-    }
-    return nb::len(out) == views.size();
-  }
-
-  void add_new_like(const Tensors& sources, const TensorPlace& place) {
-    static const nb::handle dtype = PyUnicode_InternFromString("dtype");
-    gpu = place.gpu;
-    views = sources.views;
-    for (std::size_t index = 0; index < views.size(); ++index) {
-      objects.append(new_tensor(sources.objects[index].attr(dtype), views[index], place));
-    }
-  }
-
-  /// Whether two start at one address, so that they may be tied.
-  [[nodiscard]] bool may_be_tied() const {
-    if (views.size() == 1) {
-      return false;
-    }
-    std::vector<const void*> starts(views.size());
-    std::ranges::transform(views, starts.begin(), &HostView::data);
-    std::ranges::sort(starts);
-    return std::ranges::adjacent_find(starts) != starts.end();
-  }
-
-  [[nodiscard]] std::size_t bytes() const {
-    std::size_t total = 0;
-    for (const HostView& view : views) {
-      total += byte_count(view.shape, view.dtype);
-    }
-    return total;
-  }
-
-  /// For a call that may leave work in flight. Their stream guards tensors on a GPU.
-  void lend_to(Call& call) const {
-    for (std::size_t index = 0; gpu < 0 && index < views.size(); ++index) {
-      call.borrow_storage(objects[index]);
-    }
-  }
-
-  /// Each of these uses the view up.
-  [[nodiscard]] Input input(std::size_t index) {
-    return gpu < 0 ? Input(std::move(views[index]))
-                   : Input(recast<DeviceView>(std::move(views[index])));
-  }
-  [[nodiscard]] Output output(std::size_t index) {
-    return gpu < 0 ? Output(recast<MutableHostView>(std::move(views[index])))
-                   : Output(recast<MutableDeviceView>(std::move(views[index])));
-  }
-  template <class Operand>
-  [[nodiscard]] std::vector<Operand> all(Operand (Tensors::*make)(std::size_t)) {
-    std::vector<Operand> operands;
-    operands.reserve(views.size());
-    for (std::size_t index = 0; index < views.size(); ++index) {
-      operands.push_back((this->*make)(index));
-    }
-    return operands;
-  }
-
-  /// Another subclass of dict may list its keys and its values in different orders.
-  static bool is_dict(nb::handle tree) {
-    static constinit PyObject* ordered = nullptr;
-    if (ordered == nullptr) {
-      ordered = nb::object(nb::module_::import_("collections").attr("OrderedDict")).release().ptr();
-    }
-    return PyDict_CheckExact(tree.ptr()) || tree.type().is(ordered);
-  }
-  static bool is_sequence(nb::handle tree) {
-    return PyList_CheckExact(tree.ptr()) || PyTuple_CheckExact(tree.ptr());
-  }
-  static bool is_tree(nb::handle data) { return is_dict(data) || is_sequence(data); }
-
-  nb::list objects;
-  std::vector<HostView> views;
-  int gpu = -1;
-};
 
 /// The GPU of a call whose operands are on `operands_gpu`. Nothing if it names another.
 std::optional<int> gpu_for(const NamedDevice& named, int operands_gpu) {
@@ -156,7 +39,7 @@ std::optional<int> gpu_for(const NamedDevice& named, int operands_gpu) {
 class TensorTransfer {
  public:
   TensorTransfer(nb::handle data, nb::handle out)
-      : is_tree(Tensors::is_tree(data)), data_(data), out_(out) {}
+      : is_tree(TensorList::is_tree(data)), data_(data), out_(out) {}
 
   /// Returns the call's GPU if the short path takes it. The targets are then there. A download that
   /// `is_queued` needs a GPU.
@@ -184,7 +67,7 @@ class TensorTransfer {
     if (!out_.is_none()) {
       return nb::borrow(out_);
     }
-    if (!Tensors::is_dict(data_)) {
+    if (!TensorList::is_dict(data_)) {
       return is_tree ? data_.type()(targets.objects) : targets.objects[0];
     }
     nb::dict tree;
@@ -206,12 +89,13 @@ class TensorTransfer {
 
   bool is_tree;
   bool has_pinned_results = false;
-  Tensors sources;
-  Tensors targets;
+  TensorList sources;
+  TensorList targets;
 
  private:
   [[nodiscard]] bool can_rebuild() const {
-    return (!Tensors::is_dict(data_) || PyDict_CheckExact(data_.ptr())) && !sources.may_be_tied();
+    return (!TensorList::is_dict(data_) || PyDict_CheckExact(data_.ptr())) &&
+           !sources.may_be_tied();
   }
 
   /// The outputs of a tree may have other types, to which it is converted.
@@ -236,17 +120,17 @@ nb::object transfer_tensors(PyEngine& self, nb::handle data, nb::handle out, std
   }
   nb::object result = transfer.result();
   Call call(self, torch_options(named.first, *gpu), non_blocking);
-  Tensors& sources = transfer.sources;
-  Tensors& targets = transfer.targets;
+  TensorList& sources = transfer.sources;
+  TensorList& targets = transfer.targets;
   sources.lend_to(call);
   call.run([&](Engine& engine, const CallOptions& how) {
     if (!transfer.is_tree) {
       engine.copy(sources.input(0), targets.output(0), {}, how);
     } else if (place == Place::device) {
-      engine.upload_many(sources.views, targets.all(&Tensors::output), transfer.named_by(name_of),
-                         how);
+      engine.upload_many(sources.views, targets.all(&TensorList::output),
+                         transfer.named_by(name_of), how);
     } else {
-      engine.download_many(sources.all(&Tensors::input), targets.all(&Tensors::output),
+      engine.download_many(sources.all(&TensorList::input), targets.all(&TensorList::output),
                            transfer.named_by(name_of), how);
     }
   });
@@ -264,12 +148,12 @@ nb::object download_tensors_async(PyEngine& self, nb::handle data, nb::handle ou
   const nb::object result = transfer.result();
   Call call(self, torch_options(named.first, *gpu), false);
   call.expect_work_in_flight();
-  Tensors& sources = transfer.sources;
-  Tensors& targets = transfer.targets;
+  TensorList& sources = transfer.sources;
+  TensorList& targets = transfer.targets;
   targets.lend_to(call);
   PyTask task = call.queue([&](Engine& engine, const CallOptions& how) {
-    return transfer.is_tree ? engine.download_many_async(sources.all(&Tensors::input),
-                                                         targets.all(&Tensors::output),
+    return transfer.is_tree ? engine.download_many_async(sources.all(&TensorList::input),
+                                                         targets.all(&TensorList::output),
                                                          transfer.named_by(name_of), how)
                             : engine.download_async(sources.input(0), targets.output(0), {}, how);
   });
@@ -278,8 +162,8 @@ nb::object download_tensors_async(PyEngine& self, nb::handle data, nb::handle ou
 
 nb::object transform_tensor(PyEngine& self, const Scaler& scaler, nb::handle data, nb::handle out,
                             bool inverse, const NamedDevice& named, bool non_blocking) {
-  Tensors source;
-  Tensors target;
+  TensorList source;
+  TensorList target;
   if (!source.add(data) || (!out.is_none() && (!target.add(out) || target.gpu != source.gpu)) ||
       gpu_for(named, source.gpu) != source.gpu) {
     return nb::none();
@@ -303,7 +187,7 @@ nb::object transform_tensor(PyEngine& self, const Scaler& scaler, nb::handle dat
 nb::object copy_tensor_rows(PyEngine& self, nb::handle source, nb::handle out,
                             nb::handle source_rows, nb::handle out_rows, bool non_blocking) {
   const std::array objects{source, out, source_rows, out_rows};
-  std::array<Tensors, objects.size()> sides;
+  std::array<TensorList, objects.size()> sides;
   for (std::size_t index = 0; index < objects.size(); ++index) {
     if ((index < 2 || !objects[index].is_none()) && !sides[index].add(objects[index])) {
       return nb::none();
@@ -312,10 +196,10 @@ nb::object copy_tensor_rows(PyEngine& self, nb::handle source, nb::handle out,
   auto& [from, to, from_list, to_list] = sides;
   mark_overwritten(to.objects);
   Call call(self, torch_options("", std::max(from.gpu, to.gpu)), non_blocking);
-  for (const Tensors& side : sides) {
+  for (const TensorList& side : sides) {
     side.lend_to(call);
   }
-  const auto indices = [](Tensors& list) {
+  const auto indices = [](TensorList& list) {
     return list.views.empty() ? std::nullopt : std::optional(list.input(0));
   };
   call.run([&](Engine& engine, const CallOptions& how) {
@@ -339,8 +223,8 @@ nb::object to_tensor(PyEngine& self, const PyDeviceArray& array) {
 
 nb::object load_tensors(PyEngine& self, const nb::list& paths, nb::handle out,
                         const Selection& selection, bool strict, const NamedDevice& named) {
-  Tensors targets;
-  if (!Tensors::is_dict(out) || !targets.add_all(out) ||
+  TensorList targets;
+  if (!TensorList::is_dict(out) || !targets.add_all(out) ||
       gpu_for(named, targets.gpu) != targets.gpu) {
     return nb::none();
   }

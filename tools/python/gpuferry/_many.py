@@ -63,7 +63,7 @@ def paired_with(tree: Any, out: Any, dtype: DType | None) -> tuple[list[Data], l
 
 
 def _check_outputs(arrays: dict[Keys, Data], outputs: dict[Keys, Data]) -> None:
-    """The engine cannot do so first where a tree takes several calls, as one with GPU arrays may."""
+    """The engine cannot do so first where a tree takes several calls, as GPU sources do."""
     misfits, read_only = [], []
     for keys, out in outputs.items():
         shape, room = getattr(arrays[keys], "shape", None), getattr(out, "shape", None)
