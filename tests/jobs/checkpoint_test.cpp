@@ -20,7 +20,7 @@ TEST_CASE("arrays in any form are saved, and loaded into any form", "[checkpoint
   for_each_scenario(60, Shapes::any, [](Scenario& with) {
     Dice& dice = with.dice;
     const TemporaryFolder folder;
-    Engine engine = with.rig.engine(with.options);
+    Engine engine = with.engine_for_own_shapes();
     std::vector<TestArray> values;
     std::deque<Placed> sources;
     std::deque<Placed> targets;

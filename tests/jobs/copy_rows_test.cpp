@@ -56,7 +56,7 @@ void place_natively(std::optional<Placed>& placed, Scenario& with, const TestArr
 TEST_CASE("rows are copied by index between any two forms of memory", "[rows][sanitize]") {
   for_each_scenario(300, Shapes::any, [](Scenario& with) {
     Dice& dice = with.dice;
-    Engine engine = with.rig.engine(with.options);
+    Engine engine = with.engine_for_own_shapes();
     const Shape row = dice.pick<Shape>({{}, {0}, {1}, {3}, {64}, {2, 8}, {3, 1, 5}, {1000}});
     const std::int64_t count = dice.pick<std::int64_t>({0, 1, 9, 70});
     const bool gathers = !dice.one_in(4);

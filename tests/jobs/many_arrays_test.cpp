@@ -49,7 +49,7 @@ struct MixedArrays {
 
 TEST_CASE("many arrays go into the caller's own and back, in any form", "[many][sanitize]") {
   for_each_scenario(60, Shapes::any, [](Scenario& with) {
-    Engine engine = with.rig.engine(with.options);
+    Engine engine = with.engine_for_own_shapes();
     MixedArrays arrays(with);
     engine.upload_many(arrays.views, arrays.device_outputs, {},
                        {.non_blocking = with.dice.one_in(2)});

@@ -110,6 +110,14 @@ void run_scenarios(const std::vector<Target>& chosen, int count, Shapes shapes, 
 
 }  // namespace
 
+Engine Scenario::engine_for_own_shapes() const {
+  EngineOptions own = options;
+  if (own.chunk && rig.target() == Target::cuda) {
+    own.chunk = std::max<std::size_t>(*own.chunk, 5000);
+  }
+  return rig.engine(own);
+}
+
 EngineOptions tight_options(int threads) {
   return {
       .threads = threads, .chunk = 16 * kib, .host_memory = 256 * kib, .device_memory = 128 * kib};

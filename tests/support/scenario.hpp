@@ -46,6 +46,10 @@ struct Scenario {
   Form to;
 
   [[nodiscard]] TestArray draw_array(double missing = 0, bool small = false);
+
+  /// For a test that draws shapes of its own. `options` may have chunks of one byte, and so many
+  /// launches take minutes on a real GPU under compute-sanitizer.
+  [[nodiscard]] Engine engine_for_own_shapes() const;
 };
 
 enum class Shapes : std::uint8_t { any, not_empty };
