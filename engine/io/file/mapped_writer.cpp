@@ -37,6 +37,8 @@ MappedWriter::MappedWriter(const File& file, std::int64_t bytes) : file_(file) {
   if (start != MAP_FAILED) {
     mapping_ = {static_cast<std::byte*>(start), size};
     ::madvise(start, size, MADV_DONTFORK);
+    // Otherwise the kernel soon stops reading ahead, and the threads fault in 4 KiB at a time.
+    ::madvise(start, size, MADV_HUGEPAGE);
   }
 }
 
