@@ -1,11 +1,14 @@
 """A job that fails says where, and leaves the output folder as it was."""
 
+import os
+
 import gpuferry as gf
 import numpy as np
 import pytest
 from partitions import contents, frame, write_parquet
 
 gd = pytest.importorskip("gpuferry.dask")
+OutputFolder = pytest.importorskip("gpuferry.dask._output").OutputFolder
 
 
 @pytest.fixture
@@ -64,6 +67,20 @@ def test_arrays_of_differing_widths_are_named(client, tmp_path):
     with pytest.raises(ValueError, match=r"1\.npy"):
         gd.normalize(tmp_path, tmp_path / "out", client=client)
     assert not (tmp_path / "out").exists()
+
+
+def test_a_file_that_arrives_while_a_run_is_abandoned_goes_too(tmp_path, monkeypatch):
+    folder, remove_folder, late = OutputFolder(tmp_path), os.rmdir, ["part-0.partial"]
+
+    def arrive_first(path, **options):
+        if late:
+            (tmp_path / path / late.pop()).touch()
+        remove_folder(path, **options)
+
+    folder.begin()
+    monkeypatch.setattr(os, "rmdir", arrive_first)
+    folder.abandon()
+    assert not late and not list(tmp_path.iterdir())
 
 
 def test_a_failure_while_writing_keeps_the_earlier_result(client, files, tmp_path):

@@ -23,6 +23,7 @@ FORMAT_OF = {one: name for name, extensions in OUTPUT_FORMATS.items() for one in
 _STAGING, _UNFINISHED = "_gpuferry-run-", "part-unfinished"
 _MARKERS = [_UNFINISHED + extension for extension in FORMAT_OF]
 _SUCCESS = "_SUCCESS"
+_MAX_REMOVALS = 20
 
 
 def extension_for(format: str | None, first: Part, schema: _core.Schema | None) -> str:
@@ -141,4 +142,8 @@ def _remove(staging: Path) -> None:
     gone = staging.with_name(_STAGING + uuid.uuid4().hex)
     with contextlib.suppress(FileNotFoundError):
         staging.rename(gone)
-    shutil.rmtree(gone, ignore_errors=True)
+    # Such a task has the folder open, and may still put its file there while it is emptied.
+    for _ in range(_MAX_REMOVALS):
+        shutil.rmtree(gone, ignore_errors=True)
+        if not gone.exists():
+            break
