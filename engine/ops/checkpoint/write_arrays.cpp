@@ -4,7 +4,6 @@
 #include <optional>
 #include <vector>
 
-#include "engine/exec/job_executor.hpp"
 #include "engine/exec/segments.hpp"
 #include "engine/io/array/host_view_io.hpp"
 #include "engine/ops/transfer/download_many.hpp"
@@ -21,7 +20,6 @@ struct ArrayRun {
 };
 
 void write_from_host(JobSeries& series, const ArrayRun& run, const SegmentSink::Writer& write) {
-  constexpr std::size_t piece = mib;
   JobRequest request = series.request_on_cpu();
   for (const Operands* array : run.arrays) {
     array->describe(request.memory, series.runtime()->platform());
@@ -39,12 +37,7 @@ void write_from_host(JobSeries& series, const ArrayRun& run, const SegmentSink::
         ->read(static_cast<std::int64_t>(part.in_segment / size_of(memory.dtype())), dense);
     write(part.index, part.in_segment, dense);
   };
-  const Clock::time_point start = Clock::now();
-  JobExecutor(job).for_each(
-      static_cast<std::int64_t>(divide_up(run.list.bytes(), piece)), [&](std::int64_t index) {
-        run.list.for_each(static_cast<std::size_t>(index) * piece, piece, write_part);
-      });
-  job.report().add_sink_time(Clock::now() - start);
+  job.report().add_sink_time(for_each_part(job, run.list, write_part));
   job.report().add_pass({}, run.list.bytes());
   series.finish(job);
 }

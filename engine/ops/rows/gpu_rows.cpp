@@ -13,7 +13,8 @@ namespace {
 /// A fault is a position in source_rows, or this plus one in out_rows.
 constexpr std::uint64_t out_rows_base = std::uint64_t{1} << 62U;
 
-/// Measured limits, within which `RowOrder` repays its launch.
+/// Where `RowOrder` is used. Rows of 512 bytes gained by it in a table of 2 GiB, but not in one of
+/// 128 MiB, and rows of 4 KiB had no need of it. The bounds between those are estimates.
 constexpr std::size_t max_unordered_table = 128 * mib;
 constexpr std::int64_t max_ordered_row = 2048;
 constexpr std::int64_t min_ordered_rows = 4096;

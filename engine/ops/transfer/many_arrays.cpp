@@ -13,6 +13,7 @@
 #include "engine/core/compose.hpp"
 #include "engine/core/dtype_traits.hpp"
 #include "engine/exec/access.hpp"
+#include "engine/exec/job_executor.hpp"
 #include "gpuferry/error.hpp"
 
 namespace gpuferry::detail {
@@ -198,6 +199,17 @@ void require_inputs_intact(std::span<const Operands> arrays,
     own = own == nullptr || own->range.end() < use.range.end() ? &use : own;
   }
   throw_if_any(culprits, "some outputs overlap the inputs", "Give separate memory.");
+}
+
+Clock::duration for_each_part(Job& job, const SegmentList& list,
+                              const std::function<void(const SegmentList::Overlap&)>& copy) {
+  constexpr std::size_t piece = mib;
+  const Clock::time_point start = Clock::now();
+  JobExecutor(job).for_each(
+      static_cast<std::int64_t>(divide_up(list.bytes(), piece)), [&](std::int64_t index) {
+        list.for_each(static_cast<std::size_t>(index) * piece, piece, std::cref(copy));
+      });
+  return Clock::now() - start;
 }
 
 WriteAnnouncer::~WriteAnnouncer() {

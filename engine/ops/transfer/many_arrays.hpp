@@ -6,7 +6,8 @@
 #include <string_view>
 #include <vector>
 
-#include "engine/exec/operands.hpp"
+#include "engine/exec/job.hpp"
+#include "engine/memory/segment_list.hpp"
 #include "gpuferry/options.hpp"
 
 // What the transfers of many arrays have in common, whichever way they go.
@@ -62,6 +63,12 @@ void require_one_each(std::size_t arrays, std::size_t outputs);
 void require_inputs_intact(std::span<const Operands> arrays,
                            const std::function<ByteRange(std::size_t)>& input_of,
                            const ManyOptions& options);
+
+/// For a copy on the host that needs no pass: the job's workers share the parts of the list's run.
+/// Returns how long they took.
+[[nodiscard]] Clock::duration for_each_part(
+    Job& job, const SegmentList& list,
+    const std::function<void(const SegmentList::Overlap&)>& copy);
 
 /// Tells the mirrors of the outputs' memory, as it ends, that they may have been written.
 class WriteAnnouncer {

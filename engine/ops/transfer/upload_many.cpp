@@ -370,12 +370,7 @@ class Uploader {
       bundle.stored.read(static_cast<std::int64_t>(first),
                          {static_cast<std::byte*>(to) + part.in_segment, part.bytes});
     };
-    const Clock::time_point start = Clock::now();
-    JobExecutor(job).for_each(static_cast<std::int64_t>(divide_up(list.bytes(), mib)),
-                              [&](std::int64_t piece) {
-                                list.for_each(static_cast<std::size_t>(piece) * mib, mib, copy);
-                              });
-    job.report().add_source_time(Clock::now() - start);
+    job.report().add_source_time(for_each_part(job, list, copy));
     job.report().add_pass({}, list.bytes());
     series_.finish(job);
   }

@@ -24,8 +24,8 @@ struct Torch {
   nb::handle data_ptr;
   nb::handle current_gpu;  ///< Null in a build for the CPU.
 
-  /// What PyTorch's compiled models allocate with, in a third of the time of `torch.empty`. Each
-  /// may be null.
+  /// What PyTorch's compiled models allocate with, which skips its argument parser and
+  /// dispatcher. Each may be null.
   nb::handle empty_on_cpu;
   nb::handle empty_pinned;
   nb::handle empty_on_gpu;

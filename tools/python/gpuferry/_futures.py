@@ -64,12 +64,10 @@ class TaskFuture(Future[Any]):
         self._taking = threading.RLock()
         self._process = os.getpid()
         self._work = tasks, assemble
-        for task in tasks:
-            if type(task) is not Finished:
-                _watcher.start()
-                break
-        else:
+        if all(type(task) is Finished for task in tasks):
             self._complete(0)
+        else:
+            _watcher.start()
         if not is_quiet:
             self._watch()
 

@@ -21,7 +21,7 @@ from ._tensors import memory_order, untied
 _SHARED_BYTES = 2 << 20
 
 #: Unlike `as_strided` it makes no view, which would share autograd's count of changes with the
-#: other batches of its storage. PyTorch's compiled models use it, and it takes a fifth of the time.
+#: other batches of its storage. PyTorch's compiled models use it.
 _sharing_storage = torch._C._dynamo.guards._reinterpret_tensor  # type: ignore[attr-defined]
 
 
