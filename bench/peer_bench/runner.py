@@ -14,6 +14,7 @@ import gpuferry as gf
 from . import (
     batch_rows,
     checkpoint_rows,
+    csv_rows,
     dask_rows,
     everyday_rows,
     frame_rows,
@@ -46,6 +47,7 @@ ROWS: dict[str, Callable[[Bench, Row], None]] = {
     "many": transfer_rows.many,
     "load": load_rows.load,
     "csv": table_rows.csv,
+    **csv_rows.ROWS,
     "parquet": table_rows.parquet,
     "growth-tables": growth_rows.growth,
     "wide-frame": growth_rows.wide_frame,

@@ -6,6 +6,7 @@
 
 #include "engine/exec/job_executor.hpp"
 #include "engine/exec/prepare_input.hpp"
+#include "engine/exec/table_survey.hpp"
 #include "engine/io/array/column_picker.hpp"
 #include "engine/io/array/host_view_io.hpp"
 #include "engine/io/table/dataset_source.hpp"
@@ -35,13 +36,15 @@ void choose_from_dataset(Job& job, std::span<const std::string> columns, bool re
   input.leaves_columns =
       job.operands().out_sink && count_distinct(fields) < dataset->fields().size();
   const bool carries = to_table && input.leaves_columns;
-  JobExecutor executor(job);
-  const Clock::time_point start = Clock::now();
-  dataset->survey(executor,
-                  {.fields = carries && table->keeps_types() ? typed_fields(*dataset) : fields,
-                   .reads_once = reads_once && !carries,
-                   .is_chosen = !columns.empty()});
-  job.report().add_source_time(Clock::now() - start);
+  // A user's step may ask for all of the budget as scratch, and only one GPU would have the records.
+  const bool may_keep = job.device().is_gpu() && !job.devices().has_user_step() &&
+                        !job.devices().names_several_gpus();
+  std::optional<csv::ScannedText> scanned =
+      survey_table(job, dataset,
+                   {.fields = carries && table->keeps_types() ? typed_fields(*dataset) : fields,
+                    .reads_once = reads_once && !carries,
+                    .is_chosen = !columns.empty()},
+                   may_keep ? record_of(*dataset, fields) : Record());
   if (columns.empty() && dataset->dialect()) {
     fields = choose_fields(*dataset, {});  // The survey may have found a column to hold codes.
     input.leaves_columns = fields.size() < dataset->fields().size();
@@ -53,7 +56,14 @@ void choose_from_dataset(Job& job, std::span<const std::string> columns, bool re
                             input.prefix()));
   }
   ArrayInfo info = info_of(*dataset, fields);
-  input.read_from(read_fields(*dataset, fields, executor.memory()));
+  const std::size_t memory = JobExecutor(job).memory();
+  input.read_from(read_fields(*dataset, fields, memory));
+  if (scanned) {
+    decode_on_gpu(job, input,
+                  csv::encoded_text(*std::move(scanned), record_of(*dataset, fields), {}, memory));
+    job.report().record_path(input.encoded && input.encoded->kept_bytes() != 0 ? Path::decoded
+                                                                               : Path::two_pass);
+  }
   info.layout = input.info.layout;
   if (to_table || !columns.empty()) {
     info.skipped_columns.clear();

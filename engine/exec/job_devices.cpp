@@ -6,6 +6,7 @@
 #include <limits>
 
 #include "engine/exec/cost_model/planned_choice.hpp"
+#include "engine/io/csv/kernel_rules.hpp"
 #include "engine/io/table/table_sink.hpp"
 #include "engine/pipeline/tuning.hpp"
 #include "gpuferry/error.hpp"
@@ -15,6 +16,20 @@ namespace {
 
 /// In a shared job each chunk sends a state for each column back. With more, those outweigh it.
 constexpr std::int64_t max_shared_columns = 16'384;
+
+/// From this size on, a GPU that is open gets through text sooner than any number of threads.
+constexpr std::size_t min_text_for_gpu = 8 * mib;
+
+/// So many threads parse text at the rate at which the CPU device gets through an array.
+constexpr std::size_t parsing_threads = 4;
+
+std::size_t plain_text_bytes(Dataset& dataset) {
+  std::size_t bytes = 0;
+  for (const TextPart& part : dataset.text_parts({})) {
+    bytes += static_cast<std::size_t>(part.table->stored_bytes());
+  }
+  return bytes;
+}
 
 DeviceRequest device_request(const JobNeeds& needs, const Operands& operands,
                              std::optional<int> in_gpu, Place result) {
@@ -87,7 +102,7 @@ JobDevices::JobDevices(Runtime& runtime, const CallOptions& call, const JobNeeds
                        const Operands& operands, std::optional<int> input_gpu, Place result)
     : threads_(runtime.workers().threads()), has_user_step_(needs.steps != nullptr) {
   DeviceRequest wanted = device_request(needs, operands, input_gpu, result);
-  if (needs.work && wanted.affinity == Affinity::host && !wanted.data_gpu && wanted.bytes != 0 &&
+  if (needs.work && wanted.affinity == Affinity::host && !wanted.data_gpu && operands.input &&
       named_device(runtime, call).kind == DeviceChoice::Kind::automatic) {
     consult_cost_model(runtime, call, needs, operands, wanted);
   }
@@ -102,12 +117,20 @@ JobDevices::JobDevices(Runtime& runtime, const CallOptions& call, const JobNeeds
   }
 }
 
-// Parsing or formatting a table takes most of the time on either device, and all the threads.
+// Where the host decodes or formats a table, that takes most of the time on either device.
 void JobDevices::consult_cost_model(Runtime& runtime, const CallOptions& call,
                                     const JobNeeds& needs, const Operands& operands,
                                     DeviceRequest& wanted) {
   const JobInput& input = *operands.input;
-  if (input.dataset || dynamic_cast<const TableSink*>(operands.out_sink.get()) != nullptr) {
+  if (dynamic_cast<const TableSink*>(operands.out_sink.get()) != nullptr) {
+    return;
+  }
+  if (const std::size_t text = input.dataset ? plain_text_bytes(*input.dataset) : 0;
+      text >= min_text_for_gpu) {
+    wanted.affinity = Affinity::any;
+    wanted.bytes = text * parsing_threads / static_cast<std::size_t>(threads_);
+  }
+  if (input.dataset || wanted.bytes == 0) {
     return;
   }
   if (input.packed() != nullptr) {

@@ -57,6 +57,7 @@ class JobDevices {
   /// The device for all that is not shared.
   [[nodiscard]] DeviceState& first() const noexcept { return *first_; }
   [[nodiscard]] int threads() const noexcept { return threads_; }
+  [[nodiscard]] bool has_user_step() const noexcept { return has_user_step_; }
   [[nodiscard]] bool names_several_gpus() const noexcept { return gpus_.size() > 1; }
 
   /// Opens the named GPUs at the first call, but no more than the input has chunks.

@@ -150,6 +150,7 @@ void JobInput::read_from(const std::shared_ptr<Source>& source) {
   info.shape = std::move(next.info.shape);
   info.layout = next.info.layout;
   memory.reset();
+  encoded.reset();
   indexed = std::move(next.indexed);
   serial = std::move(next.serial);
 }

@@ -13,6 +13,7 @@
 namespace gpuferry::detail {
 
 class DeviceSegments;
+class EncodedSource;
 class PackedSource;
 
 /// A job's input, as an array in a storage order. Exactly one of `memory`, `indexed`, `serial` and
@@ -70,6 +71,8 @@ struct JobInput {
   std::shared_ptr<IndexedSource> indexed;
   std::shared_ptr<SerialSource> serial;
   DeviceSegments* segments = nullptr;
+
+  std::shared_ptr<EncodedSource> encoded;  ///< The elements of `serial`, for a GPU to decode.
 
   std::shared_ptr<Source> given;  ///< The caller's source, whatever is read in its place.
   std::vector<Message> column_notes;

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string>
 
+#include "engine/codec/encoded_source.hpp"
 #include "engine/exec/job_input.hpp"
 #include "engine/trace/counters.hpp"
 #include "gpuferry/options.hpp"
@@ -16,7 +17,7 @@ namespace gpuferry::detail {
 inline constexpr std::chrono::milliseconds progress_interval{50};
 
 /// How a job's data travelled, from the quickest way to the slowest. `RunReport::path` names it.
-enum class Path : std::uint8_t { resident, managed, direct, pinned, staged, packed, two_pass };
+enum class Path : std::uint8_t { resident, managed, direct, pinned, staged, packed, decoded, two_pass };
 
 /// What a job has done so far: the figures behind its progress calls and its `RunReport`.
 class JobReport {
@@ -41,6 +42,9 @@ class JobReport {
   [[nodiscard]] std::optional<Progress> progress(std::uint64_t bytes);
 
   void add_pass(const Counters& counters, std::uint64_t input_bytes);
+  /// For a pass that surveys the input, and so is no part of the progress.
+  void add_survey(const Counters& counters) { counters_ += counters; }
+  void record_blocks(const BlockCounts& blocks) noexcept { blocks_ = blocks; }
   /// For time spent on the input or the output outside any pass.
   void add_source_time(Clock::duration time);
   void add_sink_time(Clock::duration time);
@@ -72,6 +76,7 @@ class JobReport {
   std::uint64_t passed_bytes_ = 0;
   std::uint64_t narrowed_by_ = 1;
   Counters counters_;
+  BlockCounts blocks_;
   Path path_ = Path::resident;
   std::size_t kept_bytes_ = 0;
   std::size_t peak_bytes_ = 0;

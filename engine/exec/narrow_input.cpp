@@ -8,7 +8,7 @@ namespace gpuferry::detail {
 
 bool shrinks_as(const JobInput& input, DType to, const DeviceState& device) {
   return device.is_gpu() && !input.gpu() && input.segments == nullptr &&
-         input.packed() == nullptr && !input.is_empty() &&
+         input.packed() == nullptr && !input.encoded && !input.is_empty() &&
          size_of(to) < size_of(input.info.dtype) && is_convertible(input.info.dtype, to);
 }
 

@@ -32,7 +32,7 @@ struct EncodedPiece {
 ///     const EncodedPiece piece = decoder.next_piece(first, room);
 ///     const Event landed = decoder.decode(piece, {.first = first, .target = slot}, copies);
 ///
-/// Packed data and narrowed integers are decoded by kernels. Unified memory and a ring that lanes
+/// Text, packed data and narrowed integers are decoded by kernels. Unified memory and a ring that lanes
 /// share use it to move bytes as they are. For one thread at a time, but for `fill`.
 class Decoder {
  public:
@@ -45,6 +45,9 @@ class Decoder {
   [[nodiscard]] virtual Event decode(const EncodedPiece& piece, const CopyRange& range,
                                      CopyQueue& copies) = 0;
 
+  /// Whether `fill` has about as much to do as a source of the input would.
+  [[nodiscard]] virtual bool needs_workers() const { return false; }
+
   /// Does a little of the host's work that makes pieces ready. Returns whether there was any.
   virtual bool fill() { return false; }
 
@@ -53,6 +56,9 @@ class Decoder {
 
   /// Once its work has ended: for how long its kernels ran beside the link.
   [[nodiscard]] virtual double gpu_seconds() { return 0; }
+
+  /// The same for the mean of so many threads in `fill`.
+  [[nodiscard]] virtual double host_seconds(int /*threads*/) const { return 0; }
 };
 
 }  // namespace gpuferry::detail

@@ -9,11 +9,15 @@
 namespace gpuferry::detail {
 namespace {
 
+bool is_filled_by_workers(const UploadSpec& upload) {
+  return upload.source != nullptr || (upload.decoder != nullptr && upload.decoder->needs_workers());
+}
+
 /// What the threads have to fill and drain.
 std::size_t host_bytes_of(const PipelineSpec& spec) {
   const UploadSpec& upload = spec.upload;
   const std::int64_t size = upload.tiling.size();
-  std::size_t bytes = upload.source != nullptr || upload.chunk_queue != nullptr
+  std::size_t bytes = is_filled_by_workers(upload) || upload.chunk_queue != nullptr
                           ? upload.tiling.matrix().bytes(size)
                           : 0;
   if (spec.download && spec.download->sink != nullptr) {
@@ -47,7 +51,7 @@ Pipeline::Pipeline(const Lane& lane, ThreadPool& workers, const PipelineSpec& sp
   if (helpers_ > 0) {
     record_driver_poll();
     posting_.emplace(workers, static_cast<WorkItem&>(*this));
-    if (spec.upload.source != nullptr) {
+    if (is_filled_by_workers(spec.upload)) {
       workers.wake(helpers_);
     }
   }

@@ -57,6 +57,12 @@ struct Tuning {
 
   std::size_t packed_copy = 8 * mib;
 
+  /// The text that one set of launches decodes, where it crosses again after its survey.
+  std::size_t encoded_group = 4 * mib;
+
+  /// The launches for so many text files take as long as a pass takes to start and end.
+  std::int64_t tables_for_a_pass = 16;
+
   /// A shorter upload is over before narrowing its integers has repaid a launch.
   std::size_t min_narrowed = 8 * mib;
 

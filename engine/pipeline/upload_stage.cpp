@@ -197,6 +197,7 @@ Counters UploadStage::counters(int threads) {
   }
   if (spec_.decoder != nullptr) {
     counters.gpu_seconds = spec_.decoder->gpu_seconds();
+    counters.source_seconds += spec_.decoder->host_seconds(threads);
   }
   return counters;
 }

@@ -20,7 +20,7 @@ struct RunReport {
 
   /// How the data travelled: "staged" (through the pinned ring), "pinned" (straight from or to the
   /// caller's pinned memory), "direct" (one small copy), "resident" (it stayed on the GPU),
-  /// "packed", "managed" (its pages migrated), "two-pass" (the input crossed twice) or "cpu".
+  /// "packed", "decoded" (text that the GPU parsed), "managed" (its pages migrated), "two-pass" (the input crossed twice) or "cpu".
   std::string path;
 
   std::uint64_t bytes = 0;       ///< Of the input.
@@ -62,6 +62,11 @@ struct RunReport {
 
   /// The most working memory that the call held on its device at one time, results aside.
   std::uint64_t peak_device_bytes = 0;
+
+  /// Of text that a GPU has surveyed: the blocks of rows that its kernels parsed, and those that
+  /// they were not sure of and left to the host.
+  std::uint64_t gpu_blocks = 0;
+  std::uint64_t host_blocks = 0;
 };
 
 /// One line: "cuda:0 (staged): 1 GiB in 21.3 ms, 50.4 GB/s, limited by link", and the stages.

@@ -6,3 +6,6 @@ foreach(source IN LISTS sources)
   gpuferry_add_program(${program} COMPONENT checks SOURCES ${source})
   target_link_options(${program} PRIVATE -fsanitize=fuzzer)
 endforeach()
+
+gpuferry_glob_sources(simulator tests/support/simulated)
+target_sources(gpuferry-fuzz-gpu_text PRIVATE ${simulator} ../support/text_outcome.cpp)

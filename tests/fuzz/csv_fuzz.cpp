@@ -1,41 +1,11 @@
-#include <array>
 #include <filesystem>
 #include <fstream>
 
 #include "tests/fuzz/harness.hpp"
+#include "tests/fuzz/text_options.hpp"
 
 namespace gpuferry::fuzz {
 namespace {
-
-/// The bits of an input's first two bytes are its options.
-TextOptions text_options(unsigned bits) {
-  TextOptions options;
-  if (const unsigned delimiter = bits & 3U; delimiter != 0) {
-    options.delimiter = ",; "[delimiter - 1];
-  }
-  if ((bits & 4U) != 0) {
-    options.decimal = ',';
-  }
-  if ((bits & 8U) != 0) {
-    options.header = (bits & 16U) != 0;
-  }
-  if ((bits & 32U) != 0) {
-    options.skip_rows = 1;
-  }
-  if ((bits & 64U) != 0) {
-    options.na = {"?", "-9"};
-  }
-  if (const unsigned encoding = (bits >> 8U) & 3U; encoding != 0) {
-    options.encoding = std::array{"cp1252", "shift_jis", "utf-16le"}[encoding - 1];
-  }
-  options.drop_empty_rows = (bits & 128U) != 0;
-  if ((bits & 1024U) != 0) {
-    options.no_quotes = true;
-  } else if ((bits & 2048U) != 0) {
-    options.escape = '\\';
-  }
-  return options;
-}
 
 /// Reads a table in one pass and in windows of 1 KiB, writes it out, and copies it onto itself.
 void read_table(std::string_view content, const OpenOptions& options) {

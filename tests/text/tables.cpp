@@ -8,6 +8,9 @@
 #include <cstring>
 #include <exception>
 
+#include "tests/support/scenario.hpp"
+#include "tests/support/text_outcome.hpp"
+
 namespace gpuferry::testing {
 
 void ThreadCrew::for_each(std::int64_t count, const std::function<void(std::int64_t)>& task) {
@@ -51,11 +54,26 @@ FedPipe::~FedPipe() {
   }
 }
 
+void check_on_gpus(const std::filesystem::path& path, const TextOptions& options,
+                   detail::TextSizes sizes) {
+  sizes.min_for_gpu = 0;
+  const TextFiles files{{path}, options, sizes};
+  Engine cpu({.device = "cpu", .threads = 1});
+  const std::string expected = download_outcome(cpu, files);
+  on_each(gpu_targets(), [&](Rig& rig) {
+    Engine engine = rig.engine({.threads = 2});
+    CHECK(difference_of(download_outcome(engine, files), expected) == "");
+  });
+}
+
 OpenText::OpenText(std::string_view content, const Reading& reading)
     : reading_(reading), executor_(reading.threads, reading.memory) {
   detail::InputFile input(reading.pipe_step > 0
                               ? pipe_.emplace(std::string(content), reading.pipe_step).path()
                               : write_file(folder_ / "t.csv", content).string());
+  if (!pipe_) {
+    check_on_gpus(folder_ / "t.csv", reading.options, reading.sizes);
+  }
   std::string taken = input.take(3);
   dataset_ =
       detail::text_dataset(std::move(input), std::move(taken), reading.options, reading.sizes);

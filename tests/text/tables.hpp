@@ -54,7 +54,11 @@ struct Reading {
   bool reads_once = false;
 };
 
-/// A text as a surveyed dataset, named "t.csv" if it is a file.
+/// Checks that kernels give a file, however small, the values and notes of the CPU, or its error.
+void check_on_gpus(const std::filesystem::path& path, const TextOptions& options = {},
+                   detail::TextSizes sizes = {});
+
+/// A text as a surveyed dataset, named "t.csv" if it is a file. A file is checked on GPUs too.
 class OpenText {
  public:
   OpenText(std::string_view content, const Reading& reading = {});

@@ -58,6 +58,9 @@ void MultiPass::plan(ChunkOp& first, const PassSpec* last, bool has_middle_passe
   }
   first_plan_ = plan_pass(job_, first_);
 
+  if (first_plan_.in == Route::decoded && first_.input.encoded->resident() != nullptr) {
+    return;
+  }
   // For one more pass, the CPU reads its input again rather than fill its budget with it.
   if (travels_again && (device_.is_gpu() || has_middle_passes) && !try_to_keep_input(last)) {
     job_.report().record_path(Path::two_pass);

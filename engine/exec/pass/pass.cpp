@@ -28,6 +28,15 @@ TransferKind kind_of(Job& job, const PassSpec& spec, const PassPlan& plan) {
   return kind;
 }
 
+/// What a survey has kept goes where it would starve a pass.
+void make_room(Job& job, const JobInput& input, const MemoryNeed& need) {
+  const std::size_t free = need.device->budget->limit() - need.device_bytes - need.scratch_bytes;
+  if (input.encoded && need.device->is_gpu() && input.encoded->kept_bytes() > free) {
+    input.encoded->drop_kept();
+    job.report().record_path(Path::two_pass);
+  }
+}
+
 }  // namespace
 
 Pass::Pass(Job& job, const PassSpec& spec, const PassPlan& plan)
@@ -36,6 +45,7 @@ Pass::Pass(Job& job, const PassSpec& spec, const PassPlan& plan)
     *job.own_loop() = loop_;
   }
   await_caller();
+  make_room(job, spec.input, plan.memory);
   if (plan.is_shared) {
     job.devices().record_shared_pass();
     workspace_.emplace(job, LaneSharing::needs(job.team(), spec, plan));
@@ -120,14 +130,26 @@ bool Pass::try_steps() {
 }
 
 // Those who wait for the budgets that it holds learn that it is moving.
-void Pass::tick_job(std::uint64_t bytes) {
+void Pass::record_progress(std::uint64_t bytes) {
   if (std::exchange(progress_, bytes) != bytes) {
     for (std::size_t lane = 0; lane < lanes_.size(); ++lane) {
       (sharing_ ? job_.team()[lane] : *plan_.memory.device).budget->record_progress();
     }
     job_.runtime().host_budget().record_progress();
   }
+}
+
+void Pass::tick_job(std::uint64_t bytes) {
+  record_progress(bytes);
   job_.tick(bytes);
+}
+
+void Pass::drain_as_survey() {
+  drain([this](std::uint64_t bytes) {
+    record_progress(bytes);
+    job_.tick();
+  });
+  job_.report().add_survey(counters());
 }
 
 void Pass::drain() {

@@ -40,6 +40,8 @@ class Pass {
   /// default it ticks the job. The pass of a queued job has only kernels, which it leaves pending.
   void drain();
   void drain(const Tick& tick);
+  /// Drains it and adds it to the job's report, as a pass that is no part of the job's progress.
+  void drain_as_survey();
 
   /// For an upload that lands in its target: returns once every copy has been queued, with the
   /// target's ready event. `drain` or `leave` comes next.
@@ -63,6 +65,7 @@ class Pass {
   template <class Done>
   void work_until(const Tick& tick, const Done& done);
   bool try_steps();
+  void record_progress(std::uint64_t bytes);
   void tick_job(std::uint64_t bytes);
 
   Job& job_;

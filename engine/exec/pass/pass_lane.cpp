@@ -1,5 +1,6 @@
 #include "engine/exec/pass/pass_lane.hpp"
 
+#include "engine/codec/group_decoder.hpp"
 #include "engine/codec/migration.hpp"
 #include "engine/codec/narrowed_integers.hpp"
 #include "engine/codec/packed_decoder.hpp"
@@ -12,7 +13,8 @@ namespace gpuferry::detail {
 namespace {
 
 bool copies(Route route) {
-  return route == Route::straight || route == Route::staged || route == Route::packed;
+  return route == Route::straight || route == Route::staged || route == Route::packed ||
+ route == Route::decoded;
 }
 
 }  // namespace
@@ -81,6 +83,8 @@ void PassLane::record_path(Route route, const std::optional<MemoryView>& memory)
     report.record_path(Path::staged);
   } else if (route == Route::packed) {
     report.record_path(Path::packed);
+  } else if (route == Route::decoded) {
+    report.record_path(Path::decoded);
   }
 }
 
@@ -107,7 +111,9 @@ UploadSpec PassLane::bind_input() {
                                            spec_.matrix.bytes(plan_.tiling.largest().size()));
   } else if (plan_.in == Route::packed) {
     decoder_ = std::make_unique<PackedDecoder>(lane_, lease(unpacking_, StreamRole::unpack, true),
-                                               *input.packed(), memory.slots(plan_.packed_slots));
+                                               *input.packed(), memory.slots(plan_.wire_slots));
+  } else if (plan_.in == Route::decoded) {
+    bind_encoded(upload);
   } else if (plan_.in == Route::straight) {
     upload.straight = input.plain();
   } else if (narrows_integers()) {
@@ -123,6 +129,20 @@ UploadSpec PassLane::bind_input() {
   upload.ring = in_ring();
   upload.slice_bytes = slice_bytes(spec_.matrix, upload.ring.size(), cache_line);
   return upload;
+}
+
+// Elements that are on the GPU already are read where they lie, in the same chunks.
+void PassLane::bind_encoded(UploadSpec& upload) {
+  const EncodedSource& source = *spec_.input.encoded;
+  const LaneMemory& memory = context_.memory;
+  if (source.resident() != nullptr && spec_.cache.empty() && plan_.has_step) {
+    upload.placement = {source.resident()};
+    return;
+  }
+  decoder_ = std::make_unique<GroupDecoder>(
+      lane_, lease(unpacking_, StreamRole::unpack, true), source, plan_.tiling, upload.chunk_queue,
+      GroupDecoder::Memory{memory.in_ring, memory.slots(plan_.wire_slots),
+                           memory.at(plan_.decoder)});
 }
 
 bool PassLane::narrows_integers() const {

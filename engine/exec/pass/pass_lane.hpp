@@ -45,6 +45,7 @@ class PassLane {
   Stream lease(std::optional<Streams::Lease>& stream, StreamRole role, bool needed);
   void record_path(Route route, const std::optional<MemoryView>& memory) const;
   [[nodiscard]] UploadSpec bind_input();
+  void bind_encoded(UploadSpec& upload);
   [[nodiscard]] bool narrows_integers() const;
   [[nodiscard]] SerialSource& bind_source(const ChunkQueue* queue);
   [[nodiscard]] std::span<std::byte> in_ring() const;

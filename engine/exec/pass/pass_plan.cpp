@@ -4,6 +4,7 @@
 
 #include <bit>
 
+#include "engine/codec/group_decoder.hpp"
 #include "engine/codec/packed_decoder.hpp"
 #include "engine/core/compose.hpp"
 #include "engine/core/dtype_traits.hpp"
@@ -22,6 +23,7 @@ constexpr std::size_t resident_gpu_chunk = 16 * gib;
 constexpr std::size_t resident_cpu_chunk = 128 * mib;
 
 constexpr std::size_t max_packed_growth = 8;
+constexpr std::size_t decoded_growth = 8;
 
 bool crosses(Route route) { return route >= Route::straight; }
 
@@ -30,8 +32,15 @@ bool needs_no_staging(const MemoryView& memory) {
   return memory.kind() == MemoryKind::pinned || (is_small && memory.kind() == MemoryKind::pageable);
 }
 
+/// `limit` and `host_limit` are a lane's.
+bool has_room_to_decode(const EncodedSource& source, std::size_t limit, std::size_t host_limit) {
+  const std::size_t slots = static_cast<std::size_t>(tuning.slots) * source.max_wire_bytes();
+  return slots + source.memory_bytes() <= limit / budget_shares &&
+         min_group_ring(source) <= host_limit / 2;
+}
+
 Route route_in(const PassSpec& spec, const DeviceState& device, std::size_t limit,
-               bool contiguous) {
+               std::size_t host_limit, bool contiguous) {
   const JobInput& input = spec.input;
   if (spec.is_cached || is_resident(input, device)) {
     return Route::resident;
@@ -41,6 +50,9 @@ Route route_in(const PassSpec& spec, const DeviceState& device, std::size_t limi
   }
   if (!device.is_gpu()) {
     return input.serial ? Route::staged : Route::on_cpu;
+  }
+  if (contiguous && input.encoded && has_room_to_decode(*input.encoded, limit, host_limit)) {
+    return Route::decoded;
   }
   if (const PackedSource* packed = input.packed();
       contiguous && packed != nullptr && packed_slot_bytes(*packed, limit) != 0) {
@@ -100,7 +112,8 @@ PassPlanner::PassPlanner(Runtime& runtime, DeviceState& device, std::size_t limi
   plan_.rule = limits.within != nullptr ? limits.within->rule
                                         : TileRule{.square = plan_.transposes && !limits.whole_rows,
                                                    .min_rows = limits.min_rows};
-  plan_.in = route_in(spec, device, limit, !plan_.rule.square);
+  const std::size_t lanes = std::max<std::size_t>(branches.size(), 1);
+  plan_.in = route_in(spec, device, limit, runtime.host_budget().limit() / lanes, !plan_.rule.square);
   plan_.out = route_out(spec, device, !plan_.transposes);
 
   const bool only_moves = spec.op == nullptr && !plan_.transposes;
@@ -152,6 +165,8 @@ void PassPlanner::plan_rings() {
   if (plan_.in == Route::staged) {
     const auto& serial = spec_.input.serial;
     plan_.memory.in_ring = ring_need(spec_.matrix, serial ? serial->largest_piece() : 0);
+  } else if (plan_.in == Route::decoded) {
+    plan_.memory.in_ring = ring_need(spec_.matrix, min_group_ring(*spec_.input.encoded));
   }
   const Matrix& out = spec_.out_matrix;
   plan_.out_granule = out.element_size;
@@ -188,6 +203,9 @@ std::size_t PassPlanner::wanted_chunk() const {
     // It takes about as long to cross as a plain chunk does, which hides its launches.
     const std::size_t ratio = spec_.input.bytes() / spec_.input.packed()->wire_bytes();
     usual *= std::bit_floor(std::min(ratio, max_packed_growth));
+  } else if (plan_.in == Route::decoded && !crosses(plan_.out) && !plan_.is_shared) {
+    // The elements are likely to be on the GPU already, where nothing hides a chunk's launches.
+    usual *= decoded_growth;
   } else if (plan_.in == Route::scattered && spec_.op == nullptr && crosses(plan_.out) &&
              spec_.input.bytes() > tuning.short_transfer) {
     // Beside a model's kernels each gather waits for its turn, for as long as a chunk takes to
@@ -218,8 +236,12 @@ const PassPlan& PassPlanner::lay_out(const Tiling& tiling, std::int64_t max_slot
   plan_.out_slots = plan_.summary_bytes != 0
                         ? areas.add(slots, plan_.summary_bytes)
                         : areas.add(crosses(plan_.out) && plan_.has_step ? slots : 0, out_bytes);
-  plan_.packed_slots = areas.add(
-      max_slots, plan_.in == Route::packed ? packed_slot_bytes(*input.packed(), limit_) : 0);
+  if (plan_.in == Route::packed) {
+    plan_.wire_slots = areas.add(max_slots, packed_slot_bytes(*input.packed(), limit_));
+  } else if (plan_.in == Route::decoded) {
+    plan_.wire_slots = areas.add(max_slots, input.encoded->max_wire_bytes());
+    plan_.decoder = areas.add(1, input.encoded->memory_bytes());
+  }
 
   // Values that are dead once the op has read them make room for its output.
   const bool in_place = op != nullptr && op->works_in_place();

@@ -58,6 +58,7 @@ enum class Route : std::uint8_t {
   on_cpu,     ///< Read into, or written from, the CPU device's own memory.
   staged,     ///< Through a ring.
   packed,     ///< Of the input: copied as it lies, and unpacked by the GPU.
+  decoded,    ///< Of the input: an `EncodedSource`, through a ring.
 };
 
 /// How a pass will run. It depends on the job and the budgets' limits, never on what is free or on
@@ -89,7 +90,8 @@ struct PassPlan {
   MemoryNeed memory;
   Area in_slots;
   Area out_slots;
-  Area packed_slots;
+  Area wire_slots;  ///< Where packed or encoded input lands.
+  Area decoder;     ///< What `EncodedSource::memory_bytes` asks for.
   // A chunk's dense values before the op and after it, where they need a place of their own. An op
   // that works in place has at most one of the two.
   Area gathered;

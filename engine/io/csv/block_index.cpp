@@ -13,6 +13,8 @@ namespace {
 /// Blocks grow with the text, so that the index does not.
 constexpr std::int64_t max_blocks = 1 << 16;
 
+constexpr std::int64_t max_found_wave = 128;
+
 /// What the cells of a column that may be of integers have shown.
 struct Seen {
   ColumnKind holds = ColumnKind::whole;
@@ -28,15 +30,41 @@ struct Scan {
   std::size_t longest_row = 0;
   RowCounts counts{};
   std::vector<Seen> watched{};
+  std::optional<SureRows> sure{};  ///< Set if kernels have made it.
 };
+
+/// The first stretch in which kernels have seen a column of integers hold something else.
+struct Widening {
+  std::int64_t stretch;
+  std::size_t column;
+  ColumnKind holds;
+};
+
+/// The last stretch comes first.
+std::vector<Widening> widenings_of(const TableFindings& findings) {
+  std::vector<Widening> all;
+  for (std::size_t column = 0; column < findings.columns.size(); ++column) {
+    const ColumnFindings& found = findings.columns[column];
+    if (found.first_gap != ColumnFindings::never) {
+      all.push_back({found.first_gap, column, ColumnKind::whole_with_gaps});
+    }
+    if (found.first_real != ColumnFindings::never) {
+      all.push_back({found.first_real, column, ColumnKind::real});
+    }
+  }
+  std::ranges::sort(all, std::greater(), &Widening::stretch);
+  return all;
+}
 
 /// A stretch is scanned on the guess that its first line break is not in quotes. The guess holds
 /// if the stretch before it ends there. A wrong one mostly falls into step within a row, so a
 /// second parallel round from those ends settles nearly all, and the rest are scanned in order.
+/// What kernels have found in a stretch is one more such guess.
 class Indexer {
  public:
   Indexer(BlockIndex& index, const TextForm& form, std::int64_t stretch, IoExecutor& executor,
-          std::vector<std::size_t> watched, std::span<Column> columns)
+          std::vector<std::size_t> watched, std::span<Column> columns,
+          const std::optional<TableFindings>& findings)
       : index_(index),
         text_(index.text),
         form_(form),
@@ -48,7 +76,9 @@ class Indexer {
                   std::min(longest_row,
                            executor.memory() / 2 / static_cast<std::size_t>(executor.threads()))),
         scanner_(form, window_for(executor.memory())),
-        reached_{form.data} {}
+        reached_{form.data},
+        findings_(findings),
+        widenings_(findings ? widenings_of(*findings) : std::vector<Widening>()) {}
 
   void run() {
     const std::int64_t count = (text_.size - form_.data.offset + stretch_ - 1) / stretch_;
@@ -57,9 +87,15 @@ class Indexer {
         return columns_[column].holds >= ColumnKind::real;
       });
       const auto room = static_cast<std::int64_t>(executor_.memory() / 4 / (128 + watched_.size()));
-      const std::int64_t wave = std::clamp<std::int64_t>(room, 1, count - first);
-      run_wave(first, wave);
-      first += wave;
+      for (const std::int64_t end = first + std::clamp<std::int64_t>(room, 1, count - first); first < end;) {
+        // Findings that turn out not to hold leave the rest of their wave to one thread.
+        const std::int64_t wave = findings_ ? std::min(end - first, max_found_wave) : end - first;
+        run_wave(first, wave);
+        first += wave;
+      }
+    }
+    if (has_found_rows_) {
+      find_last_rows();
     }
     // Rows with no value are left out at the end, and are gaps in every column elsewhere.
     const RowCounts& counts = index_.counts;
@@ -84,9 +120,21 @@ class Indexer {
     const auto guess = [&](std::int64_t task, std::optional<std::int64_t> begin) {
       scans[static_cast<std::size_t>(task)] = scan(*guessers_.lease(), first + task, begin, false);
     };
-    executor_.for_each(count, [&](std::int64_t task) {
-      guess(task, task == 0 ? std::optional(reached_.place.offset) : std::nullopt);
-    });
+    std::vector<std::int64_t> unknown;
+    for (std::int64_t task = 0; task < count; ++task) {
+      if (const std::optional<SureRows> sure = findings_ ? findings_->sure_rows(first + task) : std::nullopt;
+          sure && settles(*sure)) {
+        scans[static_cast<std::size_t>(task)] = scan_of(*sure, first + task);
+      } else {
+        unknown.push_back(task);
+      }
+    }
+    if (!unknown.empty()) {
+      executor_.for_each(std::ssize(unknown), [&](std::int64_t entry) {
+        const std::int64_t task = unknown[static_cast<std::size_t>(entry)];
+        guess(task, task == 0 ? std::optional(reached_.place.offset) : std::nullopt);
+      });
+    }
 
     std::vector<std::pair<std::int64_t, std::int64_t>> doubtful;
     std::int64_t end = reached_.place.offset;
@@ -109,12 +157,66 @@ class Indexer {
 
     for (std::int64_t task = 0; task < count; ++task) {
       const Scan& guessed = scans[static_cast<std::size_t>(task)];
-      if (guessed.begin == reached_.place.offset) {
+      const bool holds = guessed.begin == reached_.place.offset && (!guessed.sure || findings_);
+      if (holds) {
         accept(guessed);
       } else if (reached_.place.offset < start_of(first + task + 1)) {
         executor_.check();
         accept(scan(scanner_, first + task, reached_.place.offset, true));
       }
+      widen_columns(first + task, holds && guessed.sure);
+    }
+  }
+
+  /// Only the host can tell where quotes first join rows.
+  [[nodiscard]] bool settles(const SureRows& sure) const {
+    return !sure.may_join_rows || index_.counts.joined_rows;
+  }
+
+  [[nodiscard]] Scan scan_of(const SureRows& sure, std::int64_t stretch) const {
+    // Kernels do not measure rows. One that is far longer than a stretch is the last of its own.
+    const std::int64_t long_row =
+        std::max((sure.end - sure.begin) / sure.rows, sure.end - start_of(stretch + 1));
+    return {.begin = sure.begin,
+            .end = sure.end,
+            .lines = sure.lines,
+            .longest_row = static_cast<std::size_t>(long_row),
+            .counts = {.rows = sure.rows},
+            .sure = sure};
+  }
+
+  /// If the host has read the stretch and not seen the same, the kernels took something else for a
+  /// cell. That hides where they next saw such a cell, so their findings end there.
+  void widen_columns(std::int64_t stretch, bool is_found) {
+    has_found_rows_ = has_found_rows_ || is_found;
+    for (; !widenings_.empty() && widenings_.back().stretch == stretch; widenings_.pop_back()) {
+      ColumnKind& holds = columns_[widenings_.back().column].holds;
+      if (is_found) {
+        holds = std::max(holds, widenings_.back().holds);
+      } else if (holds < widenings_.back().holds) {
+        findings_.reset();
+      }
+    }
+  }
+
+  /// Kernels do not tell where the last rows are, so the blocks that have them are read again.
+  void find_last_rows() {
+    RowCounts& counts = index_.counts;
+    const std::int64_t wanted = std::max<std::int64_t>(
+        counts.rows - counts.empty_rows - static_cast<std::int64_t>(RowCounts::max_last_rows), 0);
+    const BlockIndex::Block& block =
+        std::ranges::upper_bound(index_.blocks, wanted, {}, &BlockIndex::Block::first_row)[-1];
+    StoredStream stream(text_, block.place.offset, text_.size, text_.size);
+    scanner_.start(stream, block.place);
+    RowCounts last;
+    for (Found row = scanner_.next_row(Want::row); row != Found::end;
+         row = scanner_.next_row(Want::row)) {
+      last.count(row, scanner_, form_);
+    }
+    for (std::size_t back = 1; back <= std::min(last.rows_with_value(), RowCounts::max_last_rows);
+         ++back) {
+      counts.last_rows[(counts.rows_with_value() - back) % RowCounts::max_last_rows] =
+          last.last_rows[(last.rows_with_value() - back) % RowCounts::max_last_rows];
     }
   }
 
@@ -180,7 +282,7 @@ class Indexer {
     index_.counts.append(scan.counts, reached_.place.line);
     reached_ = {{scan.end, reached_.place.line + scan.lines}, index_.counts.rows};
     index_.longest_row = std::max(index_.longest_row, scan.longest_row);
-    for (std::size_t entry = 0; entry < watched_.size(); ++entry) {
+    for (std::size_t entry = 0; entry < scan.watched.size(); ++entry) {
       Column& column = columns_[watched_[entry]];
       const Seen& seen = scan.watched[entry];
       column.holds = std::max(column.holds, seen.holds);
@@ -199,16 +301,23 @@ class Indexer {
   ScannerPool guessers_;
   RowScanner scanner_;
   BlockIndex::Block reached_;
+  std::optional<TableFindings> findings_;
+  std::vector<Widening> widenings_;
+  bool has_found_rows_ = false;
 };
 
 }  // namespace
 
+std::int64_t stretch_bytes_for(std::int64_t text_bytes, std::int64_t min_block) {
+  return std::max(min_block, text_bytes / max_blocks);
+}
+
 BlockIndex index_blocks(StoredText text, const TextForm& form, std::int64_t min_block,
                         IoExecutor& executor, std::vector<std::size_t> watched,
-                        std::span<Column> columns) {
+                        std::span<Column> columns, const std::optional<TableFindings>& findings) {
   BlockIndex index{.text = std::move(text)};
-  const std::int64_t stretch = std::max(min_block, index.text.size / max_blocks);
-  Indexer(index, form, stretch, executor, std::move(watched), columns).run();
+  const std::int64_t stretch = stretch_bytes_for(index.text.size, min_block);
+  Indexer(index, form, stretch, executor, std::move(watched), columns, findings).run();
   return index;
 }
 

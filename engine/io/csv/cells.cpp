@@ -10,35 +10,17 @@ namespace gpuferry::detail::csv {
 namespace {
 
 bool is_enclosed(std::string_view text, const Syntax& syntax) {
-  return syntax.has_quotes && text.size() >= 2 && text.front() == '"' && text.back() == '"';
+  return syntax.has_quotes && is_in_quotes(text);
 }
 
 }  // namespace
-
-std::string_view trimmed(std::string_view text) {
-  constexpr std::string_view no_break_space = "\xC2\xA0";
-  while (!text.empty() && (is_padding(text.front()) || text.starts_with(no_break_space))) {
-    text.remove_prefix(is_padding(text.front()) ? 1 : 2);
-  }
-  while (!text.empty() && (is_padding(text.back()) || text.ends_with(no_break_space))) {
-    text.remove_suffix(is_padding(text.back()) ? 1 : 2);
-  }
-  return text;
-}
-
-bool is_word(std::string_view text, std::string_view lower_case) {
-  return std::ranges::equal(text, lower_case, [](char byte, char wanted) {
-    return (byte >= 'A' && byte <= 'Z' ? byte - 'A' + 'a' : byte) == wanted;
-  });
-}
 
 bool is_quoted(std::string_view cell, const Syntax& syntax) {
   return is_enclosed(trimmed(cell), syntax);
 }
 
 std::string_view content_of(std::string_view cell, const Syntax& syntax) {
-  cell = trimmed(cell);
-  return is_enclosed(cell, syntax) ? trimmed(cell.substr(1, cell.size() - 2)) : cell;
+  return content_of(cell, syntax.has_quotes);
 }
 
 void append_text(std::string& text, std::string_view cell, const Syntax& syntax) {

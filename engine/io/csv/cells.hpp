@@ -6,16 +6,12 @@
 #include <string_view>
 
 #include "engine/io/table/passthrough.hpp"
+#include "kernels/parse_text/cell_text.hpp"  // IWYU pragma: export
 
-// The rules for the text of one cell. Those for its value are in numbers.hpp.
+// The rules for the text of one cell, beside those that kernels share. Those for its value are in
+// numbers.hpp.
 
 namespace gpuferry::detail::csv {
-
-/// Without spaces, tabs and no-break spaces at its ends.
-[[nodiscard]] std::string_view trimmed(std::string_view text);
-
-/// Whether the text is this word, with letters in either case.
-[[nodiscard]] bool is_word(std::string_view text, std::string_view lower_case);
 
 [[nodiscard]] bool is_quoted(std::string_view cell, const Syntax& syntax);
 

@@ -30,9 +30,7 @@ constexpr Number missing_number{.kind = Kind::missing,
 }
 
 bool spells_missing(std::string_view text, const NumberStyle& style) {
-  constexpr std::array<std::string_view, 7> usual{"", "na", "n/a", "#n/a", "<na>", "none", "null"};
-  const auto is_spelled = [text](std::string_view word) { return is_word(text, word); };
-  return std::ranges::any_of(usual, is_spelled) ||
+  return is_usual_missing(text) ||
          std::ranges::find(style.missing, text) != style.missing.end();
 }
 

@@ -5,7 +5,10 @@
 #include <string_view>
 #include <vector>
 
-// The rules for the value of one cell. The fast paths for short numbers give the same results.
+#include "kernels/parse_text/cell_text.hpp"  // IWYU pragma: export
+
+// The rules for the value of one cell. The fast paths for short numbers, and the kernels,
+// give the same results.
 
 namespace gpuferry::detail::csv {
 
@@ -44,11 +47,6 @@ struct Number {
 
 /// Whether the two decimal marks read it as different numbers, as they do 1.234.
 [[nodiscard]] bool is_ambiguous(std::string_view text);
-
-/// Whether a whole number is padded with zeros, as codes are.
-[[nodiscard]] constexpr bool has_leading_zero(std::string_view text) {
-  return text.starts_with('0') && text.size() > 1;
-}
 
 /// False unless the cell is a number within float64's range, and nothing else.
 [[nodiscard]] bool read_bare_number(std::string_view cell, char decimal, double& value);

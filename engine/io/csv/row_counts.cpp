@@ -44,7 +44,7 @@ TotalLabel find_total_label(const RowScanner& scanner, const TextForm& form) {
       "gesamt", "totale", "totaal",      "Итого",       "合计",           "合計"};
   static constexpr std::array summaries{"all", "overall", "average", "mean"};
   const auto is_among = [](std::string_view word, const auto& words) {
-    return std::ranges::any_of(words, [word](std::string_view it) { return is_word(word, it); });
+    return std::ranges::any_of(words, [word](const char* it) { return is_word(word, it); });
   };
   bool is_first = true;
   for (std::size_t column = 0; column < scanner.cells(); ++column) {

@@ -5,6 +5,7 @@
 #include <vector>
 
 #include "engine/io/table/passthrough.hpp"
+#include "kernels/parse_text/cell_text.hpp"
 
 namespace gpuferry::detail::csv {
 
@@ -13,9 +14,6 @@ inline constexpr std::size_t max_columns = 250'000;
 
 /// The splitter loads so many bytes past the end of its text. The first must be a line feed.
 inline constexpr std::size_t text_padding = 72;
-
-[[nodiscard]] constexpr bool is_line_break(char byte) { return byte == '\n' || byte == '\r'; }
-[[nodiscard]] constexpr bool is_padding(char byte) { return byte == ' ' || byte == '\t'; }
 
 /// Whether it can be a delimiter or an escape.
 [[nodiscard]] bool can_delimit(char byte);

@@ -12,6 +12,7 @@
 #include "engine/io/csv/passthrough_cells.hpp"
 #include "engine/io/csv/text.hpp"
 #include "engine/io/csv/text_records.hpp"
+#include "engine/io/csv/text_scan.hpp"
 #include "gpuferry/error.hpp"
 
 namespace gpuferry::detail {
@@ -58,12 +59,12 @@ Field field_of(const Column& column, const std::string& table) {
   return field;
 }
 
-class TextDataset final : public Dataset {
+class TextDataset final : public Dataset, private TextTable {
  public:
-  TextDataset(std::shared_ptr<TextInput> input, TextForm form, std::int64_t block)
+  TextDataset(std::shared_ptr<TextInput> input, TextForm form, const TextSizes& sizes)
       : input_(std::move(input)),
         form_(std::make_shared<TextForm>(std::move(form))),
-        block_(block),
+        sizes_(sizes),
         is_surveyed_(form_->columns.size()),
         known_{form_->columns} {}
 
@@ -105,40 +106,27 @@ class TextDataset final : public Dataset {
   }
 
   void survey(IoExecutor& executor, const Demand& demand) override {
-    std::unique_lock turn(surveying_, std::try_to_lock);
-    for (; !turn; std::ignore = turn.try_lock()) {
-      executor.check();
-      std::this_thread::sleep_for(std::chrono::milliseconds(1));
-    }
+    const std::unique_lock turn = await_turn(executor);
     Known now = known();
     std::vector<std::size_t> open;
-    bool has_reals = false;
-    bool has_long = false;
     for (const std::size_t field : demand.fields) {
-      has_reals = has_reals || now.columns[field].holds > ColumnKind::unsigned_whole;
-      has_long = has_long || now.columns[field].is_long;
       if (now.columns[field].holds < ColumnKind::real && !is_surveyed_[field]) {
         open.push_back(field);
       }
     }
-    // One column of floats makes all float64, whatever the others go on to hold. Integers that
-    // this would round are read again in their own type.
-    const bool streams =
-        demand.reads_once && has_reals && !has_long && !input_->is_plain() && !text_;
-    if (streams || (now.index && open.empty())) {
+    if (const bool is_streamed = streams(demand); is_streamed || (now.index && open.empty())) {
       const std::scoped_lock lock(mutex_);
-      known_.unsettled = streams && !demand.is_chosen ? open : std::vector<std::size_t>();
+      known_.unsettled = is_streamed && !demand.is_chosen ? open : std::vector<std::size_t>();
       return;
     }
-    if (!text_) {
-      text_ = input_->store(executor);
-    }
+    const StoredText& text = now.text.emplace(store_in_turn(executor));
     now.index = std::make_shared<BlockIndex>(
-        index_blocks(*text_, *form_, block_, executor, open, now.columns));
+        index_blocks(text, *form_, sizes_.block, executor, open, now.columns,
+                     demand.scan != nullptr ? demand.scan->findings(*this) : std::nullopt));
     const RowCounts& counts = now.index->counts;
     std::optional<StoredStream> last;
     const auto open_row = [&](std::size_t entry) -> ByteStream& {
-      return last.emplace(*text_, counts.last_rows[entry].offset, text_->size, text_->size);
+      return last.emplace(text, counts.last_rows[entry].offset, text.size, text.size);
     };
     counts.finish(*form_, open_row, *notes_);
     for (const std::size_t field : open) {
@@ -175,6 +163,10 @@ class TextDataset final : public Dataset {
                            ranges.value_or(std::vector<RowRange>{{0, rows()}}), memory);
   }
 
+  [[nodiscard]] std::vector<TextPart> text_parts(std::span<const std::size_t> fields) override {
+    return {{this, {fields.begin(), fields.end()}}};
+  }
+
   [[nodiscard]] std::unique_ptr<PassthroughText> passthrough_text(
       std::span<const std::size_t> fields) override {
     return passthrough_cells(form_, index()->text, {fields.begin(), fields.end()});
@@ -191,9 +183,59 @@ class TextDataset final : public Dataset {
  private:
   struct Known {
     std::vector<Column> columns;
+    std::optional<StoredText> text{};
     std::shared_ptr<const BlockIndex> index{};
     std::vector<std::size_t> unsettled{};  ///< Streamed as numbers, though they may hold codes.
   };
+
+  [[nodiscard]] const TextSizes& sizes() const override { return sizes_; }
+
+  [[nodiscard]] std::int64_t stored_bytes() const override {
+    const std::scoped_lock lock(mutex_);
+    return known_.text ? known_.text->size : (input_->is_plain() ? input_->plain_bytes() : 0);
+  }
+
+  // One column of floats makes all float64, whatever the others go on to hold. Integers that this
+  // would round are read again in their own type.
+  [[nodiscard]] bool streams(const Demand& demand) const override {
+    const std::scoped_lock lock(mutex_);
+    bool has_reals = false;
+    bool has_long = false;
+    for (const std::size_t field : demand.fields) {
+      has_reals = has_reals || known_.columns[field].holds > ColumnKind::unsigned_whole;
+      has_long = has_long || known_.columns[field].is_long;
+    }
+    return demand.reads_once && has_reals && !has_long && !input_->is_plain() && !known_.text;
+  }
+
+  void store(IoExecutor& executor) override {
+    const std::unique_lock turn = await_turn(executor);
+    store_in_turn(executor);
+  }
+
+  [[nodiscard]] TextState state() const override {
+    const std::scoped_lock lock(mutex_);
+    return {form_, known_.columns, known_.text.value(),
+            stretch_bytes_for(known_.text->size, sizes_.block), known_.index};
+  }
+
+  [[nodiscard]] std::unique_lock<std::mutex> await_turn(IoExecutor& executor) {
+    std::unique_lock turn(surveying_, std::try_to_lock);
+    for (; !turn; std::ignore = turn.try_lock()) {
+      executor.check();
+      std::this_thread::sleep_for(std::chrono::milliseconds(1));
+    }
+    return turn;
+  }
+
+  const StoredText& store_in_turn(IoExecutor& executor) {
+    if (!known_.text) {
+      StoredText text = input_->store(executor);
+      const std::scoped_lock lock(mutex_);
+      known_.text = std::move(text);
+    }
+    return *known_.text;
+  }
 
   [[nodiscard]] Known known() const {
     const std::scoped_lock lock(mutex_);
@@ -211,10 +253,9 @@ class TextDataset final : public Dataset {
   std::shared_ptr<TextInput> input_;
   std::shared_ptr<TextForm> form_;
   std::shared_ptr<Notes> notes_ = std::make_shared<Notes>();
-  std::int64_t block_;
+  TextSizes sizes_;
 
   std::mutex surveying_;
-  std::optional<StoredText> text_;
   std::vector<bool> is_surveyed_;
 
   mutable std::mutex mutex_;
@@ -230,7 +271,7 @@ std::shared_ptr<Dataset> text_dataset(InputFile input, std::string already_taken
   auto text = std::make_shared<csv::TextInput>(std::move(input), std::move(already_taken),
                                                options.encoding);
   csv::TextForm form = csv::guess_dialect(*text, options, sizes.sample);
-  return std::make_shared<csv::TextDataset>(std::move(text), std::move(form), sizes.block);
+  return std::make_shared<csv::TextDataset>(std::move(text), std::move(form), sizes);
 }
 
 }  // namespace gpuferry::detail

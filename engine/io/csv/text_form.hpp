@@ -53,6 +53,7 @@ struct TextForm {
   TextPlace table{};            ///< Below the titles.
   TextPlace data{};             ///< Below the header.
   std::int64_t first_line = 0;  ///< Of the first row with a value.
+  double usual_row_bytes = 1;   ///< The mean of the first rows.
 
   bool drops_empty_rows = false;
   bool blank_is_row = false;    ///< As it is in a table of one column.

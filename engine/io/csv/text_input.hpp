@@ -30,6 +30,9 @@ class TextInput {
     return input_->is_regular() && !is_compressed_ && !encoding_;
   }
 
+  /// Of a text that is plain.
+  [[nodiscard]] std::int64_t plain_bytes() const { return input_->size() - start_; }
+
   /// From the start. A pipe has one stream, so a second call throws.
   [[nodiscard]] std::unique_ptr<ByteStream> open();
 

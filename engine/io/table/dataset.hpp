@@ -17,6 +17,11 @@ namespace gpuferry::detail {
 
 class PassthroughArrow;
 
+namespace csv {
+class TextScan;
+class TextTable;
+}  // namespace csv
+
 /// A table's column. A fixed-length list of numbers is several, and a pandas index is none.
 struct Field {
   std::string name;
@@ -57,12 +62,16 @@ struct Cell {
   std::size_t field = 0;
   DType dtype = DType::float64;  ///< The field's type, or its common type with other fields.
   std::size_t offset = 0;        ///< In bytes, a multiple of the type's size.
+
+  bool operator==(const Cell&) const = default;
 };
 
 /// The form of the rows that are read. A field may have several cells.
 struct Record {
   std::vector<Cell> cells{};
   std::size_t bytes = 0;  ///< From one row to the next, a multiple of every cell's size.
+
+  bool operator==(const Record&) const = default;
 };
 
 struct RowRange {
@@ -77,6 +86,14 @@ struct Demand {
   std::vector<std::size_t> fields{};  ///< The numeric ones that it reads.
   bool reads_once = false;            ///< Front to back, and without needing the length.
   bool is_chosen = true;              ///< False if the fields are taken because they are numeric.
+
+  const csv::TextScan* scan = nullptr;  ///< What kernels have found in those fields, if any ran.
+};
+
+/// One of the text tables that a dataset consists of, and its own numbers for some fields.
+struct TextPart {
+  csv::TextTable* table;
+  std::vector<std::size_t> fields;
 };
 
 /// A table with named columns of their own types: text, Arrow, Parquet, or several of those in a
@@ -123,6 +140,12 @@ class Dataset {
   [[nodiscard]] virtual std::shared_ptr<IndexedSource> read_columns(
       std::span<const std::size_t> /*fields*/, DType /*dtype*/) {
     return nullptr;
+  }
+
+  /// The tables whose rows are its rows, in order, if they are all text and have these numeric
+  /// fields in their text. Else none.
+  [[nodiscard]] virtual std::vector<TextPart> text_parts(std::span<const std::size_t> /*fields*/) {
+    return {};
   }
 
   /// Any fields from the first row on, for an output that passes them through. Needs a known

@@ -79,6 +79,16 @@ std::string prefix_of(const Dataset& dataset) {
                       noted == fields.end() ? Message() : field_note_line(*noted)));
 }
 
+Record side_by_side(std::span<const std::size_t> fields, std::span<const DType> dtypes,
+                    std::size_t cell_bytes) {
+  Record record;
+  for (std::size_t column = 0; column < fields.size(); ++column) {
+    record.cells.push_back({fields[column], dtypes[column], record.bytes});
+    record.bytes += cell_bytes;
+  }
+  return record;
+}
+
 /// Records, under the description of the array that they make up.
 class RecordSource : public SerialSource {
  public:
@@ -258,6 +268,11 @@ ArrayInfo info_of(const Dataset& dataset, std::span<const std::size_t> fields) {
   return info;
 }
 
+Record record_of(const Dataset& dataset, std::span<const std::size_t> fields) {
+  const DType common = info_of(dataset, fields).dtype;
+  return side_by_side(fields, std::vector(fields.size(), common), size_of(common));
+}
+
 std::shared_ptr<SerialSource> records_as(std::shared_ptr<SerialSource> records, ArrayInfo info,
                                          std::string name) {
   return std::make_shared<RecordSource>(std::move(records), std::move(info), std::move(name));
@@ -283,11 +298,7 @@ std::shared_ptr<Source> read_fields(Dataset& dataset, std::span<const std::size_
 std::shared_ptr<Source> read_fields_as(Dataset& dataset, std::span<const std::size_t> fields,
                                        ArrayInfo info, std::span<const DType> dtypes,
                                        std::size_t memory) {
-  Record record;
-  for (std::size_t column = 0; column < fields.size(); ++column) {
-    record.cells.push_back({fields[column], dtypes[column], record.bytes});
-    record.bytes += size_of(info.dtype);
-  }
+  const Record record = side_by_side(fields, dtypes, size_of(info.dtype));
   return records_as(dataset.read(record, std::nullopt, memory), std::move(info), dataset.name());
 }
 

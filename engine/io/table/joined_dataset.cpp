@@ -269,6 +269,19 @@ class JoinedDataset final : public Dataset {
     });
   }
 
+  [[nodiscard]] std::vector<TextPart> text_parts(std::span<const std::size_t> fields) override {
+    std::vector<TextPart> parts;
+    for (const TableRange& whole : whole_tables()) {
+      Dataset& own = table(whole.table);
+      const auto some = own.text_parts(tables_->numeric_fields_in(whole.table, fields));
+      if (some.empty() && own.rows() != 0) {
+        return {};
+      }
+      parts.insert(parts.end(), some.begin(), some.end());
+    }
+    return parts;
+  }
+
   [[nodiscard]] std::unique_ptr<PassthroughText> passthrough_text(
       std::span<const std::size_t> fields) override {
     return joined_text(tables_, fields);

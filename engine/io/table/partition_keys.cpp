@@ -257,6 +257,11 @@ class KeyedDataset final : public Dataset {
                            });
   }
 
+  std::vector<TextPart> text_parts(std::span<const std::size_t> fields) override {
+    const bool has_keys = split(fields).stored.size() < fields.size();
+    return has_keys ? std::vector<TextPart>() : table_->text_parts(fields);
+  }
+
   std::unique_ptr<PassthroughText> passthrough_text(std::span<const std::size_t> fields) override {
     KeyedFields own = split(fields);
     if (own.stored.size() == fields.size()) {

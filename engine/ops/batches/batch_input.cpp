@@ -129,7 +129,7 @@ BatchInput input_from_table(Job& job, const ArrayIndices& own, std::span<const B
   std::ranges::sort(demand.fields);
   demand.fields.erase(std::ranges::unique(demand.fields).begin(), demand.fields.end());
   JobExecutor executor(job);
-  dataset.survey(executor, demand);
+  std::optional<csv::ScannedText> scanned = survey_table(job, job_input.dataset, demand);
   for (const std::size_t array : own) {
     if (takes_numeric_columns(arrays[array])) {
       // The survey may have found a column to hold codes.
@@ -163,7 +163,8 @@ BatchInput input_from_table(Job& job, const ArrayIndices& own, std::span<const B
   return {.job_input = job_input,
           .row_bytes = record.bytes,
           .record = record,
-          .block_starts = is_in_memory ? std::vector<std::int64_t>() : dataset.block_starts()};
+          .block_starts = is_in_memory ? std::vector<std::int64_t>() : dataset.block_starts(),
+          .scanned = std::move(scanned)};
 }
 
 ArraySpec spec_from_array(const BatchInput& input, const Strides& strides,
@@ -242,14 +243,17 @@ BatchInput input_from_array(Job& job, const ArrayIndices& own, std::span<const B
 
 }  // namespace
 
-std::shared_ptr<SerialSource> BatchInput::read_records(const EpochOrder& epoch_order,
-                                                       std::size_t memory) const {
+JobInput BatchInput::read_records(Job& job, const EpochOrder& epoch_order, std::size_t memory) const {
   std::optional<std::vector<RowRange>> ranges;
   if (!epoch_order.order.is_stored_order() || epoch_order.read.count != rows()) {
     ranges = epoch_order.order.ranges_of(epoch_order.read);
   }
-  return records_as(job_input.dataset->read(*record, ranges, memory),
-                    bytes_of_rows(epoch_order.read.count, row_bytes), job_input.name);
+  JobInput input(records_as(job_input.dataset->read(*record, ranges, memory),
+                            bytes_of_rows(epoch_order.read.count, row_bytes), job_input.name));
+  if (scanned) {
+    decode_on_gpu(job, input, csv::encoded_text(*scanned, *record, ranges, memory));
+  }
+  return input;
 }
 
 BatchInput make_batch_input(Job& job, std::size_t input, std::span<const BatchArray> arrays,

@@ -75,18 +75,18 @@ class OrderedRows final : public IndexedSource {
 };
 
 /// Rows in their stored order stay what they are, so that the pass can choose any route for them.
-JobInput ordered_input(const BatchInput& stored, const EpochOrder& epoch, Platform& platform,
+JobInput ordered_input(Job& job, const BatchInput& stored, const EpochOrder& epoch,
                        std::size_t table_memory) {
   const JobInput& whole = stored.job_input;
   const auto [first, count] = epoch.read;
   if (stored.record) {
-    return JobInput(stored.read_records(epoch, table_memory));
+    return stored.read_records(job, epoch, table_memory);
   }
   if (epoch.order.is_stored_order() && whole.plain() != nullptr) {
     HostView rows{whole.plain() + (static_cast<std::size_t>(first) * stored.row_bytes),
                   whole.info.dtype, whole.info.shape};
     rows.shape.front() = count;
-    return JobInput(MemoryView(rows, platform, "input", Location{whole.memory->kind()}));
+    return JobInput(MemoryView(rows, job.runtime().platform(), "input", Location{whole.memory->kind()}));
   }
   if (epoch.order.is_stored_order() && whole.packed() != nullptr) {
     return JobInput(whole.packed()->slice_rows(first, count));
@@ -103,7 +103,7 @@ EpochInput::EpochInput(Job& job, const BatchInput& stored, const EpochOrder& ord
     return;
   }
   JobInput& input =
-      input_.emplace(ordered_input(stored, order, job.runtime().platform(), table_memory));
+      input_.emplace(ordered_input(job, stored, order, table_memory));
   if (stored.narrowed_to) {
     narrowing_.emplace(job.runtime(), input, *stored.narrowed_to);
   }

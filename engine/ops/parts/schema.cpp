@@ -5,7 +5,7 @@
 
 #include "engine/exec/access.hpp"
 #include "engine/exec/call.hpp"
-#include "engine/exec/job_executor.hpp"
+#include "engine/exec/table_survey.hpp"
 #include "engine/io/array/joined_array.hpp"
 #include "engine/io/table/dataset_source.hpp"
 #include "engine/io/table/joined_dataset.hpp"
@@ -109,21 +109,20 @@ void require_joinable(const std::shared_ptr<const SchemaState>& state) {
 
 struct SurveyCall {
   static constexpr const char* name = "survey";
-  Dataset& table;
+  const std::shared_ptr<Dataset>& table;
   std::span<const std::string> columns;
 
   static void describe(JobRequest& request) { request.to = Place::host; }
   [[nodiscard]] Outline run(Job& job) const {
-    JobExecutor executor(job);
     try {
-      table.survey(executor, {typed_fields(table)});
+      std::ignore = survey_table(job, table, {typed_fields(*table)});
     } catch (const Error& error) {
       if (columns.empty() || error.kind() != ErrorKind::data) {
         throw;
       }
-      table.survey(executor, {choose_fields(table, columns)});
+      std::ignore = survey_table(job, table, {choose_fields(*table, columns)});
     }
-    return outline_of(table);
+    return outline_of(*table);
   }
 };
 
@@ -133,9 +132,9 @@ Schema Schema::of(Engine& engine, const std::shared_ptr<Source>& part,
                   std::span<const std::string> columns, const CallOptions& call) {
   auto state = std::make_shared<SchemaState>();
   if (const auto* table = dynamic_cast<const DatasetSource*>(part.get())) {
-    // The job lends its threads alone. A part with no numeric column could not be its input.
+    // The job lends its threads and its device alone. A part with no numeric column could not be its input.
     state->outlines.push_back(
-        run_now<Outline>(Access::runtime(engine), SurveyCall{*table->dataset(), columns},
+        run_now<Outline>(Access::runtime(engine), SurveyCall{table->dataset(), columns},
                          stand_in_array("", DType::uint8, {0}), nullptr, call));
   } else {
     const ArrayInfo info = part->info();

@@ -40,7 +40,8 @@ void bind_reports(nb::module_& module) {
       pair{"gpu_seconds", &RunReport::gpu_seconds}, pair{"wait_seconds", &RunReport::wait_seconds},
       pair{"stall_seconds", &RunReport::stall_seconds}, pair{"link_use", &RunReport::link_use},
       pair{"overlap", &RunReport::overlap}, pair{"threads", &RunReport::threads},
-      pair{"peak_device_bytes", &RunReport::peak_device_bytes})
+      pair{"peak_device_bytes", &RunReport::peak_device_bytes},
+      pair{"gpu_blocks", &RunReport::gpu_blocks}, pair{"host_blocks", &RunReport::host_blocks})
       .def_prop_ro("missing", [](const RunReport& report) { return to_texts(report.missing); })
       .def_prop_ro("unexpected",
                    [](const RunReport& report) { return to_texts(report.unexpected); })

@@ -99,6 +99,8 @@ class RunReport:
     overlap: float
     threads: int
     peak_device_bytes: int
+    gpu_blocks: int
+    host_blocks: int
     notes: list[str]
     missing: list[str]
     unexpected: list[str]

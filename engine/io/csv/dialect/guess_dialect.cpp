@@ -134,6 +134,7 @@ std::vector<CellCounts> count_cells(Sample& sample, TextForm& form, std::int64_t
     if (found == Found::end) {
       break;
     }
+    form.usual_row_bytes = static_cast<double>(bytes()) / static_cast<double>(rows);
     // A ragged row is refused when it is parsed, so its cells must not make numbers look like text.
     const std::size_t cells = scanner.cells();
     if (found == Found::empty || scanner.used_cells() > columns.size() ||

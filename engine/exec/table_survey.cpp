@@ -1,0 +1,170 @@
+#include "engine/exec/table_survey.hpp"
+
+#include <algorithm>
+#include <utility>
+
+#include "engine/exec/job_executor.hpp"
+#include "engine/exec/pass/pass.hpp"
+#include "engine/exec/segments.hpp"
+#include "engine/pipeline/tuning.hpp"
+#include "gpuferry/error.hpp"
+
+namespace gpuferry::detail {
+namespace {
+
+/// Has a scan parse the tables in each chunk. The pass's input is their texts in a row.
+class ScanOp final : public ChunkOp {
+ public:
+  ScanOp(Device& device, csv::TextScan& scan, const SegmentList& texts,
+         std::span<std::byte> records)
+      : device_(device), scan_(scan), texts_(texts), records_(records) {}
+
+  [[nodiscard]] std::size_t memory_bytes(const Tiling& tiling) const override {
+    return scan_.memory_bytes(static_cast<std::size_t>(tiling.largest().size()));
+  }
+
+  void begin(const Tiling& /*tiling*/, std::byte* memory, Stream stream) override {
+    scan_.begin(device_, memory, records_, stream);
+  }
+
+  void run(const StepChunk& chunk, Stream stream) override {
+    const Tile& tile = chunk.tile;
+    texts_.for_each(static_cast<std::size_t>(tile.first_row * tile.columns),
+                    static_cast<std::size_t>(tile.size()), [&](const SegmentList::Overlap& part) {
+                      scan_.parse(device_, part.index, static_cast<std::int64_t>(part.in_segment),
+                                  {chunk.in + part.in_range, part.bytes}, stream);
+                    });
+  }
+
+  void end(Stream stream) override { scan_.end(device_, stream); }
+
+ private:
+  Device& device_;
+  csv::TextScan& scan_;
+  const SegmentList& texts_;
+  std::span<std::byte> records_;
+};
+
+/// Null unless the dataset is all text, and is not parsed as it arrives.
+std::shared_ptr<csv::TextScan> prepare_scan(JobExecutor& executor, Dataset& table,
+                                            const Demand& demand, Record likely) {
+  std::vector<TextPart> parts = table.text_parts(demand.fields);
+  const auto streams = [&demand](const TextPart& part) {
+    return part.table->streams({part.fields, demand.reads_once});
+  };
+  if (parts.empty() || std::ranges::any_of(parts, streams)) {
+    return nullptr;
+  }
+  executor.for_each(std::ssize(parts), [&](std::int64_t index) {
+    parts[static_cast<std::size_t>(index)].table->store(executor);
+  });
+  std::int64_t bytes = 0;
+  std::int64_t min_bytes = 0;
+  for (const TextPart& part : parts) {
+    bytes += part.table->stored_bytes();
+    min_bytes += part.table->sizes().min_for_gpu / (min_bytes == 0 ? 1 : tuning.tables_for_a_pass);
+  }
+  return bytes < min_bytes ? nullptr
+                           : csv::TextScan::of(std::move(parts), demand.fields, std::move(likely));
+}
+
+/// Zero where the budgets have no room for groups of whole blocks.
+std::size_t max_wire_bytes(Job& job, const csv::TextScan& scan, std::size_t record_bytes) {
+  std::size_t min_bytes = record_bytes;
+  std::size_t text_bytes = 0;
+  for (const csv::TextScan::Table& table : scan.tables()) {
+    min_bytes = std::max(min_bytes, 2 * static_cast<std::size_t>(table.state.stretch_bytes));
+    text_bytes += static_cast<std::size_t>(table.state.data_bytes());
+  }
+  const std::size_t device_limit = job.device().budget->limit();
+  const std::size_t room = std::min(device_limit / 32, job.runtime().host_budget().limit() / 8);
+  if (min_bytes > room || scan.memory_bytes(room) > device_limit / 8) {
+    return 0;
+  }
+  return std::clamp(std::min(tuning.encoded_group, text_bytes), min_bytes, room);
+}
+
+/// Room for a quarter more rows than are likely, or as much of that as leaves the passes their
+/// share of the budget. None if the likely rows do not fit.
+csv::KeptRecords try_to_keep(Job& job, const csv::TextScan& scan) {
+  DeviceState& device = job.device();
+  const std::size_t record_bytes = scan.record().bytes;
+  const std::size_t spare = device.budget->limit() / budget_shares;
+  const std::size_t max_rows = (device.budget->limit() - spare) / record_bytes;
+  const auto rows = static_cast<std::size_t>(scan.likely_rows());
+  const std::size_t bytes = std::min(max_rows, rows + (rows / 4) + 1) * record_bytes;
+  std::optional<Budget::Reservation> share =
+      rows <= max_rows ? device.budget->try_reserve(bytes, spare) : std::nullopt;
+  if (!share) {
+    return {};
+  }
+  try {
+    const auto held = std::make_shared<std::pair<Budget::Reservation, WorkingBlock>>(
+        *std::move(share), WorkingBlock(job.runtime(), device, bytes));
+    job.report().record_kept_memory(bytes);
+    return {held, {held->second.data(), bytes}};
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::memory) {
+      throw;
+    }
+    return {};
+  }
+}
+
+void run_scan(Job& job, csv::TextScan& scan, std::span<std::byte> records) {
+  const auto texts = std::make_shared<HostSegments>(DType::uint8, device_alignment);
+  for (const csv::TextScan::Table& table : scan.tables()) {
+    texts->add(static_cast<std::size_t>(table.state.data_bytes()),
+               [&state = table.state](std::size_t offset, std::span<std::byte> target) {
+                 state.text.read(state.form->data.offset + static_cast<std::int64_t>(offset),
+                                 {reinterpret_cast<char*>(target.data()), target.size()});
+               });
+  }
+  const JobInput input(texts);
+  if (input.is_empty()) {
+    return;
+  }
+  // Chunks of whole rows keep every piece of text aligned.
+  const Matrix matrix{1, static_cast<std::int64_t>(input.bytes() / device_alignment),
+                      device_alignment};
+  ScanOp op(*job.device().device, scan, texts->list(), records);
+  const PassSpec spec{.name = "survey pass", .input = input, .matrix = matrix, .op = &op};
+  const PassPlan plan = plan_pass(job.runtime(), job.device(), spec);
+  Pass pass(job, spec, plan);
+  pass.drain_as_survey();
+}
+
+}  // namespace
+
+std::optional<csv::ScannedText> survey_table(Job& job, const std::shared_ptr<Dataset>& table,
+                                             Demand demand, Record likely) {
+  JobExecutor executor(job);
+  Clock::time_point start = Clock::now();
+  const std::size_t record_bytes = std::max(likely.bytes, demand.fields.size() * sizeof(double));
+  const std::shared_ptr<csv::TextScan> scan =
+      job.device().is_gpu() ? prepare_scan(executor, *table, demand, std::move(likely)) : nullptr;
+  std::optional<csv::ScannedText> scanned;
+  if (const std::size_t wire_bytes = scan ? max_wire_bytes(job, *scan, record_bytes) : 0) {
+    job.report().add_source_time(Clock::now() - start);
+    scanned = {table, scan, wire_bytes};
+    if (scan->record().bytes != 0) {
+      scanned->kept = try_to_keep(job, *scan);
+    }
+    run_scan(job, *scan, scanned->kept.bytes);
+    demand.scan = scan.get();
+    start = Clock::now();
+  }
+  table->survey(executor, demand);
+  job.report().add_source_time(Clock::now() - start);
+  return scanned;
+}
+
+void decode_on_gpu(Job& job, JobInput& input, std::shared_ptr<EncodedSource> encoded) {
+  const BlockCounts blocks = encoded->blocks();
+  job.report().record_blocks(blocks);
+  if (blocks.on_gpu != 0) {
+    input.encoded = std::move(encoded);
+  }
+}
+
+}  // namespace gpuferry::detail

@@ -1,0 +1,23 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+
+#include "engine/exec/job.hpp"
+#include "engine/io/csv/encoded_text.hpp"
+
+namespace gpuferry::detail {
+
+/// Surveys a table for a job. If the job runs on a GPU and the table is enough text, kernels do
+/// that in a pass of their own, and what they have found is returned.
+///
+/// `likely` is the form in which the job expects to read all rows, or is empty. The pass then
+/// leaves those records on the GPU, if the budget has room for them now.
+[[nodiscard]] std::optional<csv::ScannedText> survey_table(Job& job,
+                                                           const std::shared_ptr<Dataset>& table,
+                                                           Demand demand, Record likely = {});
+
+/// Gives an input the form in which kernels decode it, unless the host would decode every block.
+void decode_on_gpu(Job& job, JobInput& input, std::shared_ptr<EncodedSource> encoded);
+
+}  // namespace gpuferry::detail
