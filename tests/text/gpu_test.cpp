@@ -239,7 +239,7 @@ TEST_CASE("only the blocks that kernels are unsure of go to the host", "[text]")
                     values));
     CHECK(report.host_blocks == 1);
     CHECK(report.wire_bytes < table.bytes + (20 * kib));
-    const NormalizeOptions robust{.method = Method::robust};
+    const NormalizeOptions robust{.method = Method::robust, .dtype = DType::float32};
     CHECK(same_bits(content_of(rig, engine.normalize(table.files.open(), robust)),
                     content_of(rig, engine.normalize(values.view(), robust))));
     CHECK(close_to(engine.stats(table.files.open(), {.per = Per::array}),

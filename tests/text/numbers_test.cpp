@@ -5,6 +5,7 @@
 #include <catch2/catch_test_macros.hpp>
 #include <cstdlib>
 
+#include "engine/io/csv/dialect/sample.hpp"
 #include "engine/io/csv/short_number.hpp"
 #include "tests/support/dice.hpp"
 #include "tests/support/simd.hpp"
@@ -140,6 +141,32 @@ TEST_CASE("missing values have usual spellings, and those that are given", "[tex
   CHECK(describe("a,b,c\n-999,12 EUR,1\n1,-999.0,2\n2,?,3\n", {.na = {"-999", "12 EUR", "?"}}) ==
         "a:f b:f c:i = nan nan 1|1 nan 2|2 nan 3");
   CHECK(describe("a,b\n1,\n2,\n") == "a:i b:f = 1 nan|2 nan");
+}
+
+TEST_CASE("a sample takes a short number for what the general rules do", "[text]") {
+  std::string text;
+  for (const char* whole : {"", "0", "7", "07", "12", "123", "1234", "12345678"}) {
+    for (const char* fraction : {"", ".", ".5", ".50", ".000", ".123", ".1234"}) {
+      text += fmt::format("{0}{1};-{0}{1};", whole, fraction);
+    }
+  }
+  const TemporaryFolder folder;
+  detail::csv::TextInput input(detail::InputFile(write_file(folder / "t.csv", text)), "", {});
+  const detail::csv::TextForm form{.dialect = {.syntax = {.delimiter = ';'}}};
+  detail::csv::Sample sample(input, form, {});
+  detail::csv::RowScanner& scanner = sample.scan({});
+  REQUIRE(scanner.next(detail::csv::Want::cells) == detail::csv::Found::row);
+  const auto shown = [](const detail::csv::SampledCell& cell) {
+    std::string all = fmt::format("{} {} {} {}", cell.text, cell.is_number, cell.is_text, cell.is_ambiguous);
+    for (const detail::csv::Number& it : cell.with_mark) {
+      all += fmt::format(" {} {} {} {}", static_cast<int>(it.kind), it.is_grouped, it.value,
+                         it.kind == detail::csv::Number::Kind::whole ? it.whole : 0);
+    }
+    return all;
+  };
+  for (std::size_t column = 0; column < scanner.cells(); ++column) {
+    CHECK(shown(sample.classify(scanner, column)) == shown(sample.classify(scanner.cell(column))));
+  }
 }
 
 }  // namespace

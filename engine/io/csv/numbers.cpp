@@ -59,11 +59,14 @@ Number read_plain(std::string_view text, char decimal) {
 }
 
 std::size_t leading_digits(std::string_view text) {
-  return std::min(text.find_first_not_of("0123456789"), text.size());
+  const auto is_digit = [](char byte) { return byte >= '0' && byte <= '9'; };
+  return static_cast<std::size_t>(std::ranges::find_if_not(text, is_digit) - text.begin());
 }
 
 /// The number without what spreadsheets add: a typographic minus, and separators of thousands.
+/// One that has neither is text here.
 Number read_formatted(std::string_view text, const NumberStyle& style) {
+  const bool has_typographic_minus = text.starts_with("\xE2\x88\x92");
   std::string plain;
   for (const std::string_view minus : {"-", "\xE2\x88\x92"}) {
     if (plain.empty() && text.starts_with(minus)) {
@@ -90,6 +93,9 @@ Number read_formatted(std::string_view text, const NumberStyle& style) {
   const auto* separator = std::ranges::find_if(
       separators, [text](std::string_view candidate) { return text.starts_with(candidate); });
   const bool is_grouped = may_group && separator < separators.end() - (style.groups ? 0 : 1);
+  if (!is_grouped && !has_typographic_minus) {
+    return {};
+  }
   while (is_grouped && text.starts_with(*separator)) {
     text.remove_prefix(separator->size());
     if (leading_digits(text) != 3) {
@@ -137,8 +143,8 @@ Number read_number(std::string_view text, const NumberStyle& style) {
 }
 
 bool is_ambiguous(std::string_view text) {
-  const std::size_t mark = text.find_first_of(".,");
-  if (mark == std::string_view::npos || text.size() - mark != 4) {
+  const std::size_t mark = text.size() - 4;
+  if (text.size() < 4 || (text[mark] != '.' && text[mark] != ',') || text.find_first_of(".,") != mark) {
     return false;
   }
   return read_formatted(text, {.decimal = text[mark] == '.' ? ',' : '.', .groups = true})

@@ -81,7 +81,7 @@ struct CellCounts {
     column.is_code |= kind == Number::Kind::whole && has_leading_zero(cell.text);
     column.needs_spelling |= kind == Number::Kind::long_whole;
     column.is_long |= kind < Number::Kind::real && std::abs(cell.with_mark[0].value) >= 0x1p53;
-    if (cell.with_mark[1].is_number() && is_ambiguous(cell.text)) {
+    if (cell.is_ambiguous) {
       // Between commas, 1.234 is what it seems.
       ++(delimiter == ',' && kind == Number::Kind::real ? marks[0].plain : ambiguous);
     }
@@ -102,12 +102,14 @@ struct CellCounts {
     has_spellings |= text != spelling;
     quoted_texts += cell.is_quoted ? 1U : 0U;
     booleans += cell.with_mark[0].kind == Number::Kind::boolean ? 1U : 0U;
-    const std::size_t first = text.find_first_of("0123456789");
-    const std::size_t end = text.find_last_of("0123456789") + 1;
+    const auto is_digit = [](char byte) { return byte >= '0' && byte <= '9'; };
+    const auto first = std::ranges::find_if(text, is_digit);
+    const auto end = std::find_if(text.rbegin(), text.rend(), is_digit).base();
     const auto is_letter = [](unsigned char byte) { return std::isalpha(byte) != 0; };
-    if (first <= 4 && text.size() - end <= 4 &&
-        std::ranges::none_of(text.substr(0, first), is_letter) &&
-        sample.classify(text.substr(first, end - first)).is_number) {
+    // Text that starts and ends with a digit has been tried as a number.
+    if (first < end && (end - first < std::ssize(text) || text.size() == SampledCell::max_text) && first - text.begin() <= 4 &&
+        text.end() - end <= 4 && std::none_of(text.begin(), first, is_letter) &&
+        sample.classify({first, end}).is_number) {
       ++amounts;
     }
   }
@@ -143,9 +145,9 @@ std::vector<CellCounts> count_cells(Sample& sample, TextForm& form, std::int64_t
     }
     // A line such as "#ff0000,2" may yet turn out to be a comment. Without a number it is one.
     const bool has_hash =
-        scanner.row().starts_with('#') && sample.classify(scanner.cell(0)).is_text;
+        scanner.row().starts_with('#') && sample.classify(scanner, 0).is_text;
     const auto is_number = [&](std::size_t it) {
-      return sample.classify(scanner.cell(it)).is_number;
+      return sample.classify(scanner, it).is_number;
     };
     if (has_hash && std::ranges::none_of(std::views::iota(0UL, cells), is_number)) {
       continue;
@@ -155,7 +157,7 @@ std::vector<CellCounts> count_cells(Sample& sample, TextForm& form, std::int64_t
       if (column >= cells || (has_hash && column == 0)) {
         continue;
       }
-      if (const SampledCell cell = sample.classify(scanner.cell(column)); cell.is_number) {
+      if (const SampledCell cell = sample.classify(scanner, column); cell.is_number) {
         counts[column].add_number(cell, form.dialect.syntax.delimiter, columns[column]);
       } else if (cell.is_text) {
         counts[column].add_text(cell, sample);

@@ -36,7 +36,7 @@ Line read_line(const Sample& sample, const RowScanner& scanner) {
   Line line{.place = scanner.row_place(), .next = scanner.place(), .used = scanner.used_cells()};
   line.cells.reserve(scanner.cells());
   for (std::size_t column = 0; column < scanner.cells(); ++column) {
-    const SampledCell& cell = line.cells.emplace_back(sample.classify(scanner.cell(column)));
+    const SampledCell& cell = line.cells.emplace_back(sample.classify(scanner, column));
     line.filled += cell.text.empty() ? 0U : 1U;
     if (cell.is_number) {
       line.numbers.push_back(cell.value());

@@ -9,6 +9,7 @@
 #include <vector>
 
 #include "engine/io/csv/cells.hpp"
+#include "engine/io/csv/short_number.hpp"
 #include "engine/io/csv/text_form.hpp"
 #include "engine/io/csv/text_input.hpp"
 #include "gpuferry/error.hpp"
@@ -18,9 +19,12 @@ namespace gpuferry::detail::csv {
 
 /// What a cell seems to be, before the decimal mark is known.
 struct SampledCell {
+  static constexpr std::size_t max_text = 64;
+
   bool is_number = false;
   bool is_text = false;  ///< A cell that is neither is empty or missing.
   bool is_quoted = false;
+  bool is_ambiguous = false;          ///< A number such as 1.234.
   std::string text{};                 ///< Its first bytes.
   std::array<Number, 2> with_mark{};  ///< As a decimal point reads it, and as a comma does.
 
@@ -60,13 +64,22 @@ class Sample final : private ByteStream {
     return *scanner_;
   }
 
+  /// A cell of the scanner's row.
+  [[nodiscard]] SampledCell classify(const RowScanner& scanner, std::size_t column) const {
+    const std::string_view written = scanner.cell(column);
+    ShortNumber number;
+    return styles_[0].missing.empty() && number.read(written.data(), written.size(), '.')
+               ? classify_short(written, number)
+               : classify(written);
+  }
+
   [[nodiscard]] SampledCell classify(std::string_view written) const {
     const std::string_view content = content_of(written, form_.dialect.syntax);
     SampledCell cell{.is_quoted = is_quoted(written, form_.dialect.syntax),
-                     .text = std::string(content.substr(0, 64))};
+                     .text = std::string(content.substr(0, SampledCell::max_text))};
     auto& [with_point, with_comma] = cell.with_mark;
     with_point = read_number(content, styles_[0]);
-    if (content.find_first_of(".,") == std::string_view::npos) {
+    if (std::ranges::none_of(content, [](char byte) { return byte == '.' || byte == ','; })) {
       with_comma = with_point;
     } else if (content.back() != ',' &&
                (!with_point.is_number() || with_point.is_grouped || is_ambiguous(content))) {
@@ -80,6 +93,7 @@ class Sample final : private ByteStream {
     if (with_point.kind != Number::Kind::missing && with_comma.kind != Number::Kind::missing) {
       cell.is_number = !is_address && (with_point.is_number() || with_comma.is_number());
       cell.is_text = !cell.is_number;
+      cell.is_ambiguous = with_comma.is_number() && is_ambiguous(cell.text);
     }
     return cell;
   }
@@ -90,6 +104,24 @@ class Sample final : private ByteStream {
  private:
   static constexpr std::size_t step = 32 << 10;
   static constexpr std::int64_t max_bytes = 4 * longest_row;
+
+  /// Most cells are such, and a GPU parses megabytes while the general rules go through a sample.
+  static SampledCell classify_short(std::string_view written, const ShortNumber& number) {
+    using Kind = Number::Kind;
+    SampledCell cell{.is_number = true, .text = std::string(written)};
+    auto& [with_point, with_comma] = cell.with_mark;
+    if (number.is_whole()) {
+      with_point = with_comma = {.kind = Kind::whole, .value = number.value(), .whole = number.whole()};
+      return cell;
+    }
+    with_point = {.kind = Kind::real, .value = number.value()};
+    const std::string_view digits = written.substr(written[0] == '-' ? 1 : 0);
+    cell.is_ambiguous = digits.size() >= 5 && digits.size() <= 7 && digits.end()[-4] == '.' && digits[0] != '0';
+    if (cell.is_ambiguous) {
+      with_comma = {Kind::whole, true, static_cast<double>(number.whole()), number.whole()};
+    }
+    return cell;
+  }
 
   std::optional<std::size_t> read(std::span<char> target) override {
     if (position_ > max_bytes) {
