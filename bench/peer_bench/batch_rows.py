@@ -1,4 +1,4 @@
-"""The row that feeds a training loop. Every contender keeps its batches, for the check."""
+"""The rows that feed a training loop. Every contender keeps its batches, for the check."""
 
 import itertools
 from collections.abc import Callable, Iterable
@@ -8,6 +8,7 @@ import gpuferry as gf
 import numpy as np
 
 from .bench import Bench, Row
+from .cores import confined_to, torch_threads
 from .normalize_rows import OURS, PEERS
 from .sources import (
     COLUMNS,
@@ -18,6 +19,7 @@ from .sources import (
     mean_and_deviation,
     require_scaled,
 )
+from .tensors import GPU
 from .timing import Trial
 
 BATCH_ROWS = 65_536
@@ -131,3 +133,44 @@ def batches(bench: Bench, row: Row) -> None:
     for kind, shuffle in ("cached, in order", False), ("cached, shuffled", True):
         ours, _ = both(kind, shuffle=shuffle, cache=True)
         row.score(f"gpuferry, {kind}", link / ours, "link", at_least=5)
+
+
+def shuffled_2_cores(bench: Bench, row: Row) -> None:
+    bench.require_gpu()
+    torch = bench.torch
+    row.describe("a shuffled epoch over 1 GiB of pinned rows, on 2 cores", 4 * GIBIBYTE)
+    link = bench.link_ms("up", 4 * GIBIBYTE)
+    pinned = torch.from_numpy(bench.sources.take(GIBIBYTE)).pin_memory()
+
+    def add_both(words: str, width: int, batch_rows: int) -> None:
+        table = pinned[: GIBIBYTE // width * width].view(-1, width)
+        table[:, 0] = torch.arange(len(table))
+        stored = table.to(GPU)
+
+        def check(batches: list[GpuArray], _: object) -> None:
+            got = torch.cat([torch.from_dlpack(batch) for batch in batches])
+            order = got[:, 0].long()
+            if len(order.unique()) != len(table) or (order.diff() == 1).sum() > 100:
+                raise ValueError("the epoch is not a shuffle of all rows")
+            if not torch.equal(got, stored[order]):
+                raise ValueError("the rows are wrong")
+
+        def ours() -> Trial:
+            loader = gf.Engine("cuda").batches(table, batch_rows, shuffle=True)
+            return Trial(lambda: loader, list, check)
+
+        def gather(rows: PeerArray) -> PeerArray:
+            batch = torch.empty(len(rows), width, pin_memory=True)
+            return torch.index_select(table, 0, rows, out=batch).to(GPU, non_blocking=True)
+
+        def epoch(_: object) -> list[PeerArray]:
+            return [gather(rows) for rows in torch.randperm(len(table)).split(batch_rows)]
+
+        with confined_to(2), torch_threads(torch, 2):
+            name = f"gpuferry, {words}"
+            row.score(name, link / row.add(name, ours), "link", at_least=0.8)
+            row.add(f"PyTorch, {words}", lambda: Trial(lambda: None, epoch, check))
+
+    add_both("512 B", 128, 4096)
+    add_both("3,000 B", 750, 1000)
+    add_both("64 KiB", 16_384, 64)

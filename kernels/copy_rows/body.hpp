@@ -92,14 +92,14 @@ void run_copy_rows(const Grid& grid, const RowCopy& copy, std::int64_t max_block
 
 /// Each block sorts every `blocks_for_link`th pair by counting, and puts its pairs back in those
 /// same places. The blocks' runs are alike, so together they are nearly in order.
-struct OrderRowsBody {
+struct SortRowsBody {
   struct Shared {
-    std::uint32_t next[RowOrder::regions];
+    std::uint32_t next[RowSort::regions];
   };
   static constexpr int min_resident = 1;
-  static_assert(RowOrder::regions == block_threads);
+  static_assert(RowSort::regions == block_threads);
 
-  RowOrder order;
+  RowSort order;
 
   template <class Group>
   GPUFERRY_HOST_DEVICE void operator()(const Group& group, std::uint32_t block,
@@ -113,7 +113,7 @@ struct OrderRowsBody {
     });
     group.then([&](int thread) {
       std::uint32_t before = 0;
-      for (int region = 0; thread == 0 && region < RowOrder::regions; ++region) {
+      for (int region = 0; thread == 0 && region < RowSort::regions; ++region) {
         const std::uint32_t count = shared.next[region];
         shared.next[region] = before;
         before += count;
@@ -138,8 +138,8 @@ struct OrderRowsBody {
 
 /// `order.count` is below 2³².
 template <class Grid>
-void run_order_rows(const Grid& grid, const RowOrder& order) {
-  grid.run(OrderRowsBody{order}, blocks_for_link);
+void run_sort_rows(const Grid& grid, const RowSort& order) {
+  grid.run(SortRowsBody{order}, blocks_for_link);
 }
 
 struct CheckRowsBody {

@@ -129,11 +129,10 @@ void copy_rows(Device& device, Stream stream, const RowCopy& copy, const RowBoun
   device.launch(launch, stream);
 }
 
-void order_rows(Device& device, Stream stream, const RowOrder& order) {
+void sort_rows(Device& device, Stream stream, const RowSort& order) {
   const auto count = static_cast<std::size_t>(order.count);
   const std::size_t bytes = count * sizeof(std::int64_t);
-  Launch launch{.name = "order rows",
-                .reads = {{order.keys, bytes}},
+  Launch launch{.name = "sort rows",
                 .writes = {{order.ordered_keys, bytes}, {order.ordered_others, bytes}},
                 .cpu = [order, count](Executor& /*executor*/) {
                   const std::span positions(order.ordered_others, count);
@@ -145,11 +144,13 @@ void order_rows(Device& device, Stream stream, const RowOrder& order) {
                     order.put(positions[place], static_cast<std::int64_t>(place));
                   }
                 }};
-  if (order.others != nullptr) {
-    launch.reads.push_back({order.others, bytes});
+  for (const std::int64_t* list : {order.keys, order.others}) {
+    if (list != nullptr) {
+      launch.reads.push_back({list, bytes});
+    }
   }
 #if GPUFERRY_WITH_CUDA
-  launch.cuda = [order](Stream on) { cuda::order_rows(on, order); };
+  launch.cuda = [order](Stream on) { cuda::sort_rows(on, order); };
 #endif
   device.launch(launch, stream);
 }

@@ -8,7 +8,7 @@ void copy_rows(Stream stream, const RowCopy& copy, std::int64_t max_blocks) {
   run_copy_rows(StreamGrid{stream}, copy, max_blocks);
 }
 
-void order_rows(Stream stream, const RowOrder& order) { run_order_rows(StreamGrid{stream}, order); }
+void sort_rows(Stream stream, const RowSort& order) { run_sort_rows(StreamGrid{stream}, order); }
 
 void check_rows(Stream stream, const RowCheck& check, FaultSlot fault) {
   run_check_rows(StreamGrid{stream}, check, fault);

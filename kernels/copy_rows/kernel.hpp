@@ -41,7 +41,7 @@ void copy_rows(Device& device, Stream stream, const RowCopy& copy, const RowBoun
 void check_rows(Device& device, Stream stream, const RowCheck& check, FaultSlot fault);
 
 /// Writes the ordered lists. Rows of one region come in any order.
-void order_rows(Device& device, Stream stream, const RowOrder& order);
+void sort_rows(Device& device, Stream stream, const RowSort& order);
 
 namespace cpu {
 
@@ -59,7 +59,7 @@ void copy_rows(Executor& executor, const RowCopy& copy);
 namespace cuda {
 
 void copy_rows(Stream stream, const RowCopy& copy, std::int64_t max_blocks);
-void order_rows(Stream stream, const RowOrder& order);
+void sort_rows(Stream stream, const RowSort& order);
 void check_rows(Stream stream, const RowCheck& check, FaultSlot fault);
 
 }  // namespace cuda

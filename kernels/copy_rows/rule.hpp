@@ -6,6 +6,7 @@
 #include "gpuferry/shape.hpp"
 #include "kernels/common/fault.hpp"
 #include "kernels/common/host_device.hpp"
+#include "kernels/take_rows/permutation.hpp"
 
 namespace gpuferry::detail {
 
@@ -59,24 +60,32 @@ struct RowCopy {
 
 /// Both lists of a copy, put roughly in the order of one. A GPU knows the addresses of only so much
 /// host memory at a time, and short rows from all over a larger table cross at half the rate.
-struct RowOrder {
+struct RowSort {
   static constexpr int regions = 256;
 
-  const std::int64_t* keys = nullptr;    ///< Rows of that table. They need not be in range.
+  const std::int64_t* keys = nullptr;    ///< Rows of that table, which need not be in range.
   const std::int64_t* others = nullptr;  ///< Null: the position itself.
   std::int64_t count = 0;
   std::int64_t rows = 0;  ///< Of the table.
   std::int64_t* ordered_keys = nullptr;
   std::int64_t* ordered_others = nullptr;
 
+  /// Where `keys` is null, they are this order's from `first_key` on.
+  Permutation computed_keys{};
+  std::int64_t first_key = 0;
+
+  [[nodiscard]] GPUFERRY_HOST_DEVICE std::int64_t key_at(std::int64_t position) const {
+    return keys != nullptr ? keys[position] : computed_keys(first_key + position);
+  }
+
   [[nodiscard]] GPUFERRY_HOST_DEVICE int region_of(std::int64_t position) const {
-    const std::uint64_t region = static_cast<std::uint64_t>(keys[position]) /
+    const std::uint64_t region = static_cast<std::uint64_t>(key_at(position)) /
                                  static_cast<std::uint64_t>((rows / regions) + 1);
     return region < regions ? static_cast<int>(region) : 0;
   }
 
   GPUFERRY_HOST_DEVICE void put(std::int64_t position, std::int64_t place) const {
-    ordered_keys[place] = keys[position];
+    ordered_keys[place] = key_at(position);
     ordered_others[place] = others != nullptr ? others[position] : position;
   }
 };

@@ -70,10 +70,17 @@ TEST_CASE("the threads that order rows keep every pair, whatever its indices", "
     const bool has_others = seed % 2 == 0;
     std::vector<std::int64_t> ordered_keys(count);
     std::vector<std::int64_t> ordered_others(count);
-    detail::RowOrder order{keys.data(),         has_others ? others.data() : nullptr,
-                           std::ssize(keys),    rows,
-                           ordered_keys.data(), ordered_others.data()};
-    detail::cuda::run_order_rows(EmulatedGrid{.backwards = seed % 3 == 0}, order);
+    detail::RowSort order{keys.data(),         has_others ? others.data() : nullptr,
+                          std::ssize(keys),    rows,
+                          ordered_keys.data(), ordered_others.data()};
+    if (seed % 4 == 1 && std::ssize(keys) < rows) {
+      order.keys = nullptr;
+      order.computed_keys = {rows, seed};
+      order.first_key = rows - order.count;
+      std::ranges::generate(
+          keys, [&, at = order.first_key]() mutable { return order.computed_keys(at++); });
+    }
+    detail::cuda::run_sort_rows(EmulatedGrid{.backwards = seed % 3 == 0}, order);
 
     order.keys = ordered_keys.data();
     std::vector<std::int64_t> found(count, -2);

@@ -98,8 +98,12 @@ JobInput ordered_input(const BatchInput& stored, const EpochOrder& epoch, Platfo
 
 EpochInput::EpochInput(Job& job, const BatchInput& stored, const EpochOrder& order,
                        std::size_t table_memory, std::size_t device_limit)
-    : job_(job), stored_(stored), order_(order) {
-  if (stored.resident) {
+    : job_(job),
+      stored_(stored),
+      order_(order),
+      pinned_(stored.narrowed_to || !stored.job_input.memory ? std::nullopt
+                                                             : PinnedRows::of(job, order)) {
+  if (stored.resident || pinned_) {
     return;
   }
   JobInput& input =
@@ -117,19 +121,33 @@ std::size_t EpochInput::link_row_bytes() const noexcept {
 
 MemoryNeed EpochInput::lay_out(std::int64_t chunk_rows, std::int64_t max_slots) {
   if (!planner_) {
-    return {&job_.device()};
+    return pinned_ ? pinned_->lay_out(chunk_rows) : MemoryNeed{&job_.device()};
   }
   plan_ = &planner_->lay_out({spec_->matrix, chunk_rows, spec_->matrix.columns}, max_slots);
   return plan_->memory;
 }
 
 InputCursor::InputCursor(const EpochInput& input, const LaneMemory& memory, Stream compute)
-    : input_(input) {
+    : input_(input), memory_(memory), compute_(compute) {
   if (input.plan_ != nullptr) {
     pass_.emplace(input.job_, *input.spec_, *input.plan_, memory, compute);
   } else {
     input.job_.follow_caller(compute);
   }
+  if (input.pinned_) {
+    Job& job = input.job_;
+    job.report().record_path(Path::pinned);
+    gather_timer_.emplace(GpuTiming{job.timing(job.device()).clock, true}, Track::upload, compute);
+  }
+}
+
+// One stream gathers a chunk and reads it, so the next can take its place at once.
+InputChunk InputCursor::gather_chunk() {
+  const PinnedRows& pinned = input_.pinned_.value();
+  const std::span rows = pinned.gather(taken_, memory_, compute_, gather_timer_.value());
+  return {.tile = {.first_row = taken_, .rows = std::ssize(rows) / pinned.row_bytes()},
+          .data = rows.data(),
+          .landed = {}};
 }
 
 ReadyRows InputCursor::peek() {
@@ -143,13 +161,13 @@ ReadyRows InputCursor::peek() {
     return {.rows = *resident, .first = range.first, .count = range.count};
   }
   if (!chunk_) {
-    chunk_ = pass_->pull();
+    chunk_ = pass_ ? pass_->pull() : gather_chunk();
   }
   if (!chunk_) {
     return {};
   }
   const Tile& tile = chunk_->tile;
-  const std::size_t row_bytes = input_.link_row_bytes();
+  const std::size_t row_bytes = pass_ ? input_.link_row_bytes() : input_.stored_.row_bytes;
   return {.rows = {.data = chunk_->data,
                    .stride = static_cast<std::int64_t>(row_bytes),
                    .bounds = {chunk_->data, static_cast<std::size_t>(tile.rows) * row_bytes}},
@@ -161,8 +179,20 @@ void InputCursor::skip(std::int64_t rows) {
   taken_ += rows;
   if (chunk_ && taken_ == chunk_->tile.first_row + chunk_->tile.rows) {
     chunk_.reset();
-    pass_->release();
+    if (pass_) {
+      pass_->release();
+    }
   }
+}
+
+Counters InputCursor::counters() {
+  if (!gather_timer_) {
+    return pass_ ? pass_->counters() : Counters();
+  }
+  const double seconds = gather_timer_->total_seconds().value_or(0);
+  return {.wire_bytes = static_cast<std::uint64_t>(taken_) * input_.stored_.row_bytes,
+          .upload_seconds = seconds,
+          .link_seconds = seconds};
 }
 
 // The epoch reports progress itself, for all inputs together.

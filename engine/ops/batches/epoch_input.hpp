@@ -6,11 +6,13 @@
 #include "engine/exec/narrow_input.hpp"
 #include "engine/exec/pass/pass.hpp"
 #include "engine/ops/batches/batch_input.hpp"
+#include "engine/ops/batches/pinned_rows.hpp"
 
 namespace gpuferry::detail {
 
 /// The rows of one input that an epoch reads, in its order, as the input of a pass. Rows that the
-/// device reads where they lie need no pass. It borrows its arguments.
+/// device reads where they lie, or gathers from pinned memory, need no pass. It borrows its
+/// arguments.
 class EpochInput {
  public:
   /// A table's reader may hold `table_memory`. `device_limit` is this input's part of the budget.
@@ -19,7 +21,7 @@ class EpochInput {
   EpochInput(const EpochInput&) = delete;
   EpochInput& operator=(const EpochInput&) = delete;
 
-  /// Of a row as it crosses the link, unless it is packed. Zero where nothing crosses.
+  /// Of a row as it crosses the link, unless it is packed. Zero where it has no pass.
   [[nodiscard]] std::size_t link_row_bytes() const noexcept;
   /// Plans its pass for chunks of so many rows, and returns the memory that this takes.
   MemoryNeed lay_out(std::int64_t chunk_rows, std::int64_t max_slots);
@@ -35,6 +37,7 @@ class EpochInput {
   Job& job_;
   const BatchInput& stored_;
   const EpochOrder& order_;
+  std::optional<PinnedRows> pinned_;
   std::optional<JobInput> input_;
   std::optional<InputNarrowing> narrowing_;
   std::optional<PassSpec> spec_;
@@ -67,10 +70,15 @@ class InputCursor {
   /// After the last row. Throws if the source has more.
   void finish();
   /// The workers stop reading ahead.
-  [[nodiscard]] Counters counters() { return pass_ ? pass_->counters() : Counters(); }
+  [[nodiscard]] Counters counters();
 
  private:
+  [[nodiscard]] InputChunk gather_chunk();
+
   const EpochInput& input_;
+  const LaneMemory& memory_;
+  Stream compute_;
+  std::optional<StreamTimer> gather_timer_;
   std::int64_t taken_ = 0;
   std::optional<InputChunk> chunk_;
   std::optional<Pass> pass_;

@@ -13,7 +13,7 @@ namespace {
 /// A fault is a position in source_rows, or this plus one in out_rows.
 constexpr std::uint64_t out_rows_base = std::uint64_t{1} << 62U;
 
-/// Where `RowOrder` is used. Rows of 512 bytes gained by it in a table of 2 GiB, but not in one of
+/// Where `RowSort` is used. Rows of 512 bytes gained by it in a table of 2 GiB, but not in one of
 /// 128 MiB, and rows of 4 KiB had no need of it. The bounds between those are estimates.
 constexpr std::size_t max_unordered_table = 128 * mib;
 constexpr std::int64_t max_ordered_row = 2048;
@@ -85,7 +85,7 @@ void GpuRows::launch(RowCopy copy, const RowBounds& bounds, Stream stream) {
       out_->list.queue_on_gpu(device, stream, {fault_, out_rows_base});
     }
     if (order_) {
-      order_rows(device, stream, *order_);
+      sort_rows(device, stream, *order_);
     }
     if (fault_ != nullptr) {
       device.copy(fault_on_host_->data(), fault_, sizeof *fault_, Direction::download, stream);

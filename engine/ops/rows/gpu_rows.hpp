@@ -48,7 +48,7 @@ class GpuRows final : public ResultSegments {
   RowSide to_;
   std::uint64_t* fault_ = nullptr;
   std::shared_ptr<HostBlock> fault_on_host_;
-  std::optional<RowOrder> order_;
+  std::optional<RowSort> order_;
   bool has_lists_ = false;
 };
 
