@@ -15,7 +15,7 @@ TEST_CASE("a write through the mapping that the file cannot take fails, with no 
   const std::string data = pattern(300'000);
   const detail::File file(::memfd_create("weights", MFD_CLOEXEC), "weights");
   file.reserve(400'000);
-  const detail::MappedWriter writer(file, 1'000'000);
+  detail::MappedWriter writer(file, 1'000'000);
   CHECK_FALSE(writer.write_mapped(350'000, bytes_of(data)));
   if (!writer.write_mapped(1001, bytes_of(data))) {
     SKIP("this system does not let a process write to its own memory");

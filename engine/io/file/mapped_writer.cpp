@@ -17,6 +17,9 @@ constexpr int populate_for_writing = 23;
 
 constexpr std::size_t min_mapped_write = 64 << 10;
 
+/// Dropping each write's pages by itself would unmap the huge page that its neighbours are filling.
+constexpr std::size_t max_resident = 32 << 20;
+
 /// Over a network, each page of a mapping is fetched before it is written.
 bool is_local(const File& file) {
   constexpr auto local = std::to_array<std::uint32_t>(
@@ -56,7 +59,7 @@ void MappedWriter::write(std::int64_t offset, std::span<const std::byte> data) {
   }
 }
 
-bool MappedWriter::write_mapped(std::int64_t offset, std::span<const std::byte> data) const {
+bool MappedWriter::write_mapped(std::int64_t offset, std::span<const std::byte> data) {
   const auto start = static_cast<std::size_t>(offset);
   if (start + data.size() > mapping_.size()) {
     return false;
@@ -68,7 +71,10 @@ bool MappedWriter::write_mapped(std::int64_t offset, std::span<const std::byte> 
   const iovec to{&mapping_[start], data.size()};
   const ssize_t written = ::process_vm_writev(::getpid(), &from, 1, &to, 1, 0);
   // The pages stay in the file's cache, and no longer count as the process's memory.
-  ::madvise(pages.data(), pages.size(), MADV_DONTNEED);
+  if (const std::size_t before = mapped_bytes_.fetch_add(data.size());
+      before / max_resident != (before + data.size()) / max_resident) {
+    ::madvise(mapping_.data(), mapping_.size(), MADV_DONTNEED);
+  }
   return written == std::ssize(data);
 }
 

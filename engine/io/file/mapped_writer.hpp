@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
@@ -25,12 +26,13 @@ class MappedWriter {
   void write(std::int64_t offset, std::span<const std::byte> data);
 
   /// Its second way, on its own. False if some of the data has not been written.
-  [[nodiscard]] bool write_mapped(std::int64_t offset, std::span<const std::byte> data) const;
+  [[nodiscard]] bool write_mapped(std::int64_t offset, std::span<const std::byte> data);
 
  private:
   const File& file_;
   std::span<std::byte> mapping_;  ///< Empty where a mapping is refused, or would be slower.
   std::mutex in_pwrite_;
+  std::atomic<std::size_t> mapped_bytes_ = 0;  ///< Written through the mapping.
 };
 
 }  // namespace gpuferry::detail
