@@ -36,7 +36,8 @@ void choose_from_dataset(Job& job, std::span<const std::string> columns, bool re
   input.leaves_columns =
       job.operands().out_sink && count_distinct(fields) < dataset->fields().size();
   const bool carries = to_table && input.leaves_columns;
-  // A user's step may ask for all of the budget as scratch, and only one GPU would have the records.
+  // A user's step may ask for all of the budget as scratch, and only one GPU would have the
+  // records.
   const bool may_keep = job.device().is_gpu() && !job.devices().has_user_step() &&
                         !job.devices().names_several_gpus();
   std::optional<csv::ScannedText> scanned =

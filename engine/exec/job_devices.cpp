@@ -6,7 +6,6 @@
 #include <limits>
 
 #include "engine/exec/cost_model/planned_choice.hpp"
-#include "engine/io/csv/kernel_rules.hpp"
 #include "engine/io/table/table_sink.hpp"
 #include "engine/pipeline/tuning.hpp"
 #include "gpuferry/error.hpp"
@@ -16,20 +15,6 @@ namespace {
 
 /// In a shared job each chunk sends a state for each column back. With more, those outweigh it.
 constexpr std::int64_t max_shared_columns = 16'384;
-
-/// From this size on, a GPU that is open gets through text sooner than any number of threads.
-constexpr std::size_t min_text_for_gpu = 8 * mib;
-
-/// So many threads parse text at the rate at which the CPU device gets through an array.
-constexpr std::size_t parsing_threads = 4;
-
-std::size_t plain_text_bytes(Dataset& dataset) {
-  std::size_t bytes = 0;
-  for (const TextPart& part : dataset.text_parts({})) {
-    bytes += static_cast<std::size_t>(part.table->stored_bytes());
-  }
-  return bytes;
-}
 
 DeviceRequest device_request(const JobNeeds& needs, const Operands& operands,
                              std::optional<int> in_gpu, Place result) {
@@ -125,10 +110,8 @@ void JobDevices::consult_cost_model(Runtime& runtime, const CallOptions& call,
   if (dynamic_cast<const TableSink*>(operands.out_sink.get()) != nullptr) {
     return;
   }
-  if (const std::size_t text = input.dataset ? plain_text_bytes(*input.dataset) : 0;
-      text >= min_text_for_gpu) {
-    wanted.affinity = Affinity::any;
-    wanted.bytes = text * parsing_threads / static_cast<std::size_t>(threads_);
+  if (input.dataset && takes_gpu_for_text(runtime, call.stream, *input.dataset)) {
+    wanted.affinity = Affinity::gpu_if_usable;
   }
   if (input.dataset || wanted.bytes == 0) {
     return;

@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::ptrdiff_t max_recorded_names = 20;
 constexpr std::array path_names{"resident", "managed", "direct",  "pinned",
-                                "staged",   "packed", "decoded", "two-pass"};
+                                "staged",   "packed",  "decoded", "two-pass"};
 
 }  // namespace
 
@@ -51,8 +51,8 @@ void JobReport::publish(std::string device, int threads, const JobInput* input, 
                    .wait_seconds = wait_seconds_,
                    .threads = threads,
                    .peak_device_bytes = peak_bytes_,
- .gpu_blocks = blocks_.on_gpu,
- .host_blocks = blocks_.on_host};
+                   .gpu_blocks = blocks_.on_gpu,
+                   .host_blocks = blocks_.on_host};
   if (input != nullptr) {
     report.skipped_columns = input->info.skipped_columns;
     report.notes = input->notes();

@@ -17,7 +17,16 @@ namespace gpuferry::detail {
 inline constexpr std::chrono::milliseconds progress_interval{50};
 
 /// How a job's data travelled, from the quickest way to the slowest. `RunReport::path` names it.
-enum class Path : std::uint8_t { resident, managed, direct, pinned, staged, packed, decoded, two_pass };
+enum class Path : std::uint8_t {
+  resident,
+  managed,
+  direct,
+  pinned,
+  staged,
+  packed,
+  decoded,
+  two_pass
+};
 
 /// What a job has done so far: the figures behind its progress calls and its `RunReport`.
 class JobReport {

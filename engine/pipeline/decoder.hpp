@@ -32,8 +32,8 @@ struct EncodedPiece {
 ///     const EncodedPiece piece = decoder.next_piece(first, room);
 ///     const Event landed = decoder.decode(piece, {.first = first, .target = slot}, copies);
 ///
-/// Text, packed data and narrowed integers are decoded by kernels. Unified memory and a ring that lanes
-/// share use it to move bytes as they are. For one thread at a time, but for `fill`.
+/// Text, packed data and narrowed integers are decoded by kernels. Unified memory and a ring that
+/// lanes share use it to move bytes as they are. For one thread at a time, but for `fill`.
 class Decoder {
  public:
   virtual ~Decoder() = default;

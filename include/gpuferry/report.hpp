@@ -20,7 +20,8 @@ struct RunReport {
 
   /// How the data travelled: "staged" (through the pinned ring), "pinned" (straight from or to the
   /// caller's pinned memory), "direct" (one small copy), "resident" (it stayed on the GPU),
-  /// "packed", "decoded" (text that the GPU parsed), "managed" (its pages migrated), "two-pass" (the input crossed twice) or "cpu".
+  /// "packed", "decoded" (text that the GPU parsed), "managed" (its pages migrated), "two-pass"
+  /// (the input crossed twice) or "cpu".
   std::string path;
 
   std::uint64_t bytes = 0;       ///< Of the input.

@@ -67,10 +67,13 @@ struct TextBody {
     const std::int64_t left = parse.size - start;
     Vec<std::uint32_t, words> text{};
     csv::StripBytes bytes;
+    if (left < 0) {
+      return bytes;
+    }
     if (left >= csv::strip_bytes) {
       load(text, reinterpret_cast<const std::uint32_t*>(parse.text + start));
       bytes.present = ~csv::ByteMask{0};
-    } else if (left >= 0) {
+    } else {
       GPUFERRY_UNROLL
       for (int at = 0; at < csv::strip_bytes; ++at) {
         const auto byte = static_cast<std::uint8_t>(at < left ? parse.text[start + at] : '\0');
@@ -264,7 +267,8 @@ struct CellBody : TextBody {
                 csv::TextCount::Join{}(counts[thread], strip.count(bit - 1)), bit);
         }
       };
-      const auto row_of = [&](std::int64_t offset, const csv::TextCount& before, csv::ByteMask bit) {
+      const auto row_of = [&](std::int64_t offset, const csv::TextCount& before,
+                              csv::ByteMask bit) {
         return (strip.row_starts & bit) != 0 ? offset : before.row_start;
       };
       for_each(strip.next_columns | strip.row_ends,
@@ -306,7 +310,8 @@ struct CellBody : TextBody {
       return;
     }
     const csv::PlainNumber number = csv::read_cell(cell, table, column.known, parse.powers);
-    const std::int64_t place = (before.rows * parse.record_bytes) + column.offset - parse.first_byte;
+    const std::int64_t place =
+        (before.rows * parse.record_bytes) + column.offset - parse.first_byte;
     if (column.offset != csv::ColumnRule::not_stored && place >= 0 && place < parse.out_bytes) {
       const std::uint64_t whole = number.is_negative ? 0 - number.magnitude : number.magnitude;
       *reinterpret_cast<std::uint64_t*>(parse.out + place) =

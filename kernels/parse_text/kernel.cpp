@@ -25,7 +25,8 @@ std::span<const std::uint64_t> csv::powers_of_five() {
 }
 
 std::size_t text_scratch_bytes(std::size_t max_piece) {
-  const auto tiles = static_cast<std::size_t>(cuda::text_tiles(static_cast<std::int64_t>(max_piece)));
+  const auto tiles =
+      static_cast<std::size_t>(cuda::text_tiles(static_cast<std::int64_t>(max_piece)));
   return sizeof(cuda::TextCarry) + (tiles * (sizeof(csv::TextCount) + sizeof(csv::QuoteMap)));
 }
 

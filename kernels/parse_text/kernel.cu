@@ -3,6 +3,8 @@
 
 namespace gpuferry::detail::cuda {
 
-void parse_text(Stream stream, const TextParse& parse) { run_parse_text(StreamGrid{stream}, parse); }
+void parse_text(Stream stream, const TextParse& parse) {
+  run_parse_text(StreamGrid{stream}, parse);
+}
 
 }  // namespace gpuferry::detail::cuda

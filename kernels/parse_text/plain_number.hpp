@@ -100,7 +100,8 @@ GPUFERRY_HOST_DEVICE std::uint64_t nearest_float(std::uint64_t digits, int expon
   return (static_cast<std::uint64_t>(biased - 1) << 52U) + mantissa + (rounds_up ? 1 : 0);
 }
 
-/// The same for digits that may have been cut, which have to round alike at both ends of their range.
+/// The same for digits that may have been cut, which have to round alike at both ends of their
+/// range.
 GPUFERRY_HOST_DEVICE std::uint64_t nearest_float(const Decimal& number,
                                                  const std::uint64_t* powers) {
   const std::uint64_t bits = nearest_float(number.digits, number.exponent, powers);

@@ -88,8 +88,8 @@ struct StretchFindings {
     unsure = 1U << 0U,
     rounds_integer = 1U << 1U,  ///< A column of integers has one that float64 does not hold.
 
-    // A row's line that ends in quotes, and one that starts there, with delimiters for every column.
-    // Both together are what the note on quotes that join rows is about.
+    // A row's line that ends in quotes, and one that starts there, with delimiters for every
+    // column. Both together are what the note on quotes that join rows is about.
     full_first_line = 1U << 2U,
     full_last_line = 1U << 3U,
   };
@@ -120,7 +120,7 @@ GPUFERRY_HOST_DEVICE PlainNumber read_cell(std::string_view cell, const TableRul
     return missing_value();
   }
   const PlainNumber number = read_plain_number(content, table.decimal, powers);
-  if (number.kind >= Kind::missing ) {
+  if (number.kind >= Kind::missing) {
     return number;
   }
   if (table.doubts_marks && content.size() >= 4 && content[content.size() - 4] == table.decimal) {

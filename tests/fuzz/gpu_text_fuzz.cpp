@@ -33,10 +33,9 @@ void run_bodies(std::string_view text, const TextOptions& options, unsigned cuts
                                      .columns = 1 + (cuts % 4),
                                      .max_cells = 6};
   const EmulatedText whole({}, text, table, 20, [&] { return text.size(); });
-  const EmulatedText pieces({.backwards = true}, text, table, 20,
-                            [size = std::size_t{1} + (cuts / 4)]() mutable {
-                              return std::exchange(size, 3 * size);
-                            });
+  const EmulatedText pieces(
+      {.backwards = true}, text, table, 20,
+      [size = std::size_t{1} + (cuts / 4)]() mutable { return std::exchange(size, 3 * size); });
   require_nothing(whole.agrees_with(pieces) ? "" : "the cuts change the result");
 }
 
@@ -46,9 +45,10 @@ void run_jobs(std::string_view text, const TextOptions& options, unsigned cuts) 
   static Engine gpu = detail::make_engine(
       {.device = "cuda", .threads = 1, .chunk = 1 << 10, .cache_dir = ""}, platform, process);
   // A short sample leaves the kernels more to find out.
-  const TextFiles files{{file_with(text)},
-                        options,
-                        {.block = std::array{3, 17, 64, 4096}[cuts % 4], .sample = 1, .min_for_gpu = 0}};
+  const TextFiles files{
+      {file_with(text)},
+      options,
+      {.block = std::array{3, 17, 64, 4096}[cuts % 4], .sample = 1, .min_for_gpu = 0}};
   if ((cuts & 4U) == 0) {
     require_nothing(difference_of(download_outcome(gpu, files), download_outcome(engine(), files)));
   } else {

@@ -33,8 +33,9 @@ TEST_CASE("kernels read back every normal float, in each of its usual spellings"
   for (int round = 0; round < (sanitized ? 5'000 : 100'000); ++round) {
     const double value = std::ldexp(static_cast<double>(dice.between(-(1LL << 53), 1LL << 53)),
                                     static_cast<int>(dice.between(-1000, 960)));
-    for (const std::string& text : {fmt::format("{:e}", value), fmt::format("{:.16E}", value),
-                                    fmt::format("{:.18e}", value), fmt::format("{:+.30e}", value)}) {
+    for (const std::string& text :
+         {fmt::format("{:e}", value), fmt::format("{:.16E}", value), fmt::format("{:.18e}", value),
+          fmt::format("{:+.30e}", value)}) {
       unsure += check_rounding(text) ? 0 : 1;
     }
   }
@@ -47,12 +48,14 @@ TEST_CASE("a number near halfway between two floats is rounded right, or left to
   int sure = 0;
   for (int round = 0; round < (sanitized ? 5'000 : 100'000); ++round) {
     const auto odd = static_cast<long double>((dice.between(1LL << 52, (1LL << 53) - 1) * 2) + 1);
-    const int power = static_cast<int>(dice.one_in(2) ? dice.between(-12, 12) : dice.between(-1130, 975));
+    const int power =
+        static_cast<int>(dice.one_in(2) ? dice.between(-12, 12) : dice.between(-1130, 975));
     sure += check_rounding(fmt::format("{:.{}e}", std::ldexp(odd, power), dice.between(15, 24)));
   }
   CHECK(sure > 1000);
-  for (const char* tie : {"9007199254740993", "9007199254740995", "9007199254740993e3", "1e23",
-                          "18446744073709551615", "-0", "0e9999", "1.", ".5", "2.2250738585072014e-308"}) {
+  for (const char* tie :
+       {"9007199254740993", "9007199254740995", "9007199254740993e3", "1e23",
+        "18446744073709551615", "-0", "0e9999", "1.", ".5", "2.2250738585072014e-308"}) {
     CHECK(check_rounding(tie));
   }
   for (const char* other : {"4503599627370497.5", "4.9e-324", "1e309", "18446744073709551616", "1e",
@@ -66,8 +69,8 @@ TEST_CASE("the text kernels find rows, lines and cells", "[parse_text]") {
   const EmulatedText found({}, text, {.columns = 2, .max_cells = 2}, 3, [] { return 100U; });
   const auto value = [&](std::size_t cell) { return std::bit_cast<double>(found.records[cell]); };
   CHECK((value(0) == 1.5 && value(1) == 2 && std::isnan(value(4)) && value(5) == -300));
-  CHECK(found.stretches[0].flags == detail::csv::StretchFindings::unsure +
-                                        detail::csv::StretchFindings::full_last_line);
+  CHECK(found.stretches[0].flags ==
+        detail::csv::StretchFindings::unsure + detail::csv::StretchFindings::full_last_line);
   CHECK(found.stretches[1].offset == std::ssize(text));
   CHECK(found.stretches[1].row == 3);
   CHECK(found.stretches[1].line == 4);
@@ -80,9 +83,21 @@ TEST_CASE("their results do not depend on where pieces end, or on the order of t
     Dice dice(seed);
     const char delimiter = dice.pick({',', ' ', '\t'});
     std::string text;
-    for (const auto size = dice.pick<std::size_t>({1, 70, 8192, 16'384, 20'000}); text.size() < size;) {
-      text += dice.pick<std::string>({"1", "23.5", "-7e3", "\"", "\"\"", "\n", "\r\n", "\r", " ", "x",
-                                      {delimiter}, {delimiter}, std::string(31, '0')});
+    for (const auto size = dice.pick<std::size_t>({1, 70, 8192, 16'384, 20'000});
+         text.size() < size;) {
+      text += dice.pick<std::string>({"1",
+                                      "23.5",
+                                      "-7e3",
+                                      "\"",
+                                      "\"\"",
+                                      "\n",
+                                      "\r\n",
+                                      "\r",
+                                      " ",
+                                      "x",
+                                      {delimiter},
+                                      {delimiter},
+                                      std::string(31, '0')});
       text.resize(std::min(text.size(), size));
     }
     const detail::csv::TableRule table{.delimiter = delimiter, .columns = 3, .max_cells = 5};

@@ -56,7 +56,8 @@ struct EmulatedText {
                                           .stretch_count = std::ssize(stretches) - 1,
                                           .stretch_bytes = stretch_bytes,
                                           .column_findings = columns.data()});
-      carried.assign(scratch.as<std::byte>(), scratch.as<std::byte>() + sizeof(detail::cuda::TextCarry));
+      carried.assign(scratch.as<std::byte>(),
+                     scratch.as<std::byte>() + sizeof(detail::cuda::TextCarry));
       offset += part.size();
     }
   }

@@ -157,7 +157,8 @@ TEST_CASE("a sample takes a short number for what the general rules do", "[text]
   detail::csv::RowScanner& scanner = sample.scan({});
   REQUIRE(scanner.next(detail::csv::Want::cells) == detail::csv::Found::row);
   const auto shown = [](const detail::csv::SampledCell& cell) {
-    std::string all = fmt::format("{} {} {} {}", cell.text, cell.is_number, cell.is_text, cell.is_ambiguous);
+    std::string all =
+        fmt::format("{} {} {} {}", cell.text, cell.is_number, cell.is_text, cell.is_ambiguous);
     for (const detail::csv::Number& it : cell.with_mark) {
       all += fmt::format(" {} {} {} {}", static_cast<int>(it.kind), it.is_grouped, it.value,
                          it.kind == detail::csv::Number::Kind::whole ? it.whole : 0);

@@ -85,8 +85,7 @@ std::string plan_text(const Plan& plan, const PlanOptions& options) {
         return fmt::format("{}, {} thread{}", one.device, one.threads, one.threads == 1 ? "" : "s");
       });
   if (plan.omits_decoding) {
-    text +=
-        "\nThese times leave out decoding the table, which takes far longer on either device.\n";
+    text += "\nThese times leave out decoding the table, which takes far longer on the CPU.\n";
   }
   if (!plan.gpu) {
     return text +

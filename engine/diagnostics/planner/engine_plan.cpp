@@ -27,13 +27,14 @@ Work work_for(const PlanOptions& options) {
 /// A job, and a machine's calibration.
 class PlanBuilder {
  public:
-  /// `is_planned` is false for a job that "auto" keeps on the CPU whatever its times.
+  /// `is_planned` is false for a table, for which "auto" goes by `text_bytes` and not by the times.
   PlanBuilder(Runtime& runtime, const CallOptions& call, const PlanOptions& options, Workload job,
-              bool is_planned)
+              bool is_planned, std::size_t text_bytes = 0)
       : settings_(runtime.settings()),
         machine_(calibrate(runtime, call, Calibrating::if_missing)),
         job_(job),
-        is_planned_(is_planned) {
+        is_planned_(is_planned),
+        text_bytes_(text_bytes) {
     using Side = Workload::Side;
     if (options.pinned && job.in == Side::pageable) {
       job_.in = Side::pinned;
@@ -97,6 +98,8 @@ class PlanBuilder {
         forecast.device = machine_.gpu->device;
         forecast.threads = threads_for(gpu.model, job_);
       }
+    } else if (gpu_parses_sooner(text_bytes_, settings_.threads, is_warm)) {
+      forecast.device = machine_.gpu->device;
     }
     return forecast;
   }
@@ -105,6 +108,7 @@ class PlanBuilder {
   Calibrated machine_;
   Workload job_;
   bool is_planned_;
+  std::size_t text_bytes_;
 };
 
 }  // namespace
@@ -118,15 +122,17 @@ Plan Engine::plan(const Input& input, const PlanOptions& options, const CallOpti
   }
   const CallOptions on_cpu{.device = "cpu", .stop = call.stop, .progress = call.progress};
   Job job(runtime_, {.name = "plan", .input = &input, .call = on_cpu, .to = Place::host});
-  choose_columns(job, {}, false);
   const JobInput& job_input = job.input();
+  const std::size_t text_bytes = job_input.dataset ? plain_text_bytes(*job_input.dataset) : 0;
+  choose_columns(job, {}, false);
   if (!job_input.knows_length()) {
     throw Error(
         ErrorKind::argument,
         fmt::format("{}the input's size is unknown until it has been read. Plan a size in bytes.",
                     job_input.prefix()));
   }
-  return PlanBuilder(*runtime_, call, options, workload_of(work, job_input), !job_input.dataset)
+  return PlanBuilder(*runtime_, call, options, workload_of(work, job_input), !job_input.dataset,
+                     text_bytes)
       .plan(options.kernel_seconds);
 }
 

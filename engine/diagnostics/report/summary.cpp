@@ -37,6 +37,11 @@ std::vector<std::pair<std::string_view, std::string>> figures_of(const RunReport
   if (report.device != "cpu" && report.peak_device_bytes > 0) {
     figures.emplace_back("peak scratch", format_size(report.peak_device_bytes));
   }
+  if (report.host_blocks > 0) {
+    figures.emplace_back(
+        "blocks left to the host",
+        fmt::format("{} of {}", report.host_blocks, report.host_blocks + report.gpu_blocks));
+  }
   figures.emplace_back("overlap", percent_of(report.overlap, 1));
   return figures;
 }

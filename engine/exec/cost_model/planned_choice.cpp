@@ -3,8 +3,10 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <functional>
 
 #include "engine/exec/device_choice.hpp"
+#include "engine/io/csv/kernel_rules.hpp"
 #include "engine/memory/sizes.hpp"
 #include "gpuferry/error.hpp"
 
@@ -24,16 +26,15 @@ bool is_worth_opening(Runtime& runtime, int ordinal, const CpuModel& cpu, const 
 }
 
 /// Opens the GPU. The CPU can do the job, so one that is full or taken is no reason to fail it.
-bool has_room(Runtime& runtime, int ordinal, const CpuModel& cpu, const GpuModel& gpu,
-              const Workload& job) {
+bool has_room(Runtime& runtime, int ordinal, double bytes,
+              const std::function<bool(std::size_t budget)>& is_enough) {
   try {
     const DeviceState& state = runtime.gpu(ordinal);
     const std::size_t budget = state.budget->limit();
     // Asking what is free takes too long for a small job, which needs little.
-    const bool is_small = job.bytes() < static_cast<double>(8 * mib);
-    return gpu_is_quicker(cpu, {.model = gpu, .device_memory = budget}, job) &&
-           (is_small || static_cast<double>(state.device->free_memory()) >=
-                            std::min(static_cast<double>(budget), 2 * job.bytes()));
+    const bool is_small = bytes < static_cast<double>(8 * mib);
+    return is_enough(budget) && (is_small || static_cast<double>(state.device->free_memory()) >=
+                                                 std::min(static_cast<double>(budget), 2 * bytes));
   } catch (const Error& error) {
     runtime.settings().warn(fmt::format("{} Running on the CPU.", error.what()));
     return false;
@@ -80,11 +81,42 @@ PlannedChoice plan_host_job(Runtime& runtime, Stream stream, const Workload& ask
         calibration->find(runtime.describe(ordinal).uuid, runtime.census().driver);
     if (gpu != nullptr && could_win(*gpu) &&
         (!has_context || is_worth_opening(runtime, ordinal, calibration->cpu, *gpu, job)) &&
-        has_room(runtime, ordinal, calibration->cpu, *gpu, job)) {
+        has_room(runtime, ordinal, job.bytes(), [&](std::size_t budget) {
+          return gpu_is_quicker(calibration->cpu, {.model = *gpu, .device_memory = budget}, job);
+        })) {
       return {true, threads_for(*gpu, job)};
     }
   }
   return {false, threads_for(calibration->cpu, job)};
+}
+
+std::size_t plain_text_bytes(Dataset& dataset) {
+  std::size_t bytes = 0;
+  for (const TextPart& part : dataset.text_parts({})) {
+    bytes += static_cast<std::size_t>(part.table->stored_bytes());
+  }
+  return bytes;
+}
+
+bool gpu_parses_sooner(std::size_t text_bytes, int threads, bool has_context) {
+  // What a thread parses while a CUDA context is created.
+  constexpr std::size_t worth_a_start = 128 * mib;
+  return text_bytes >= (has_context ? 8 * mib : static_cast<std::size_t>(threads) * worth_a_start);
+}
+
+bool takes_gpu_for_text(Runtime& runtime, Stream stream, Dataset& dataset) {
+  const std::size_t bytes = plain_text_bytes(dataset);
+  const int threads = runtime.settings().threads;
+  if (!gpu_parses_sooner(bytes, threads, true)) {
+    return false;
+  }
+  const int ordinal = default_gpu(runtime.platform(), stream);
+  // Its records take up to four times as much as the text.
+  return gpu_parses_sooner(bytes, threads, runtime.platform().has_context(ordinal)) &&
+         ordinal < runtime.census().count &&
+         has_room(
+             runtime, ordinal, 2 * static_cast<double>(bytes),
+             [](std::size_t budget) { return budget >= 64 * mib; });
 }
 
 }  // namespace gpuferry::detail

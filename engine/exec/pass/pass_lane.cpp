@@ -14,7 +14,7 @@ namespace {
 
 bool copies(Route route) {
   return route == Route::straight || route == Route::staged || route == Route::packed ||
- route == Route::decoded;
+         route == Route::decoded;
 }
 
 }  // namespace

@@ -113,7 +113,8 @@ PassPlanner::PassPlanner(Runtime& runtime, DeviceState& device, std::size_t limi
                                         : TileRule{.square = plan_.transposes && !limits.whole_rows,
                                                    .min_rows = limits.min_rows};
   const std::size_t lanes = std::max<std::size_t>(branches.size(), 1);
-  plan_.in = route_in(spec, device, limit, runtime.host_budget().limit() / lanes, !plan_.rule.square);
+  plan_.in =
+      route_in(spec, device, limit, runtime.host_budget().limit() / lanes, !plan_.rule.square);
   plan_.out = route_out(spec, device, !plan_.transposes);
 
   const bool only_moves = spec.op == nullptr && !plan_.transposes;

@@ -87,7 +87,8 @@ class Indexer {
         return columns_[column].holds >= ColumnKind::real;
       });
       const auto room = static_cast<std::int64_t>(executor_.memory() / 4 / (128 + watched_.size()));
-      for (const std::int64_t end = first + std::clamp<std::int64_t>(room, 1, count - first); first < end;) {
+      for (const std::int64_t end = first + std::clamp<std::int64_t>(room, 1, count - first);
+           first < end;) {
         // Findings that turn out not to hold leave the rest of their wave to one thread.
         const std::int64_t wave = findings_ ? std::min(end - first, max_found_wave) : end - first;
         run_wave(first, wave);
@@ -122,7 +123,8 @@ class Indexer {
     };
     std::vector<std::int64_t> unknown;
     for (std::int64_t task = 0; task < count; ++task) {
-      if (const std::optional<SureRows> sure = findings_ ? findings_->sure_rows(first + task) : std::nullopt;
+      if (const std::optional<SureRows> sure =
+              findings_ ? findings_->sure_rows(first + task) : std::nullopt;
           sure && settles(*sure)) {
         scans[static_cast<std::size_t>(task)] = scan_of(*sure, first + task);
       } else {

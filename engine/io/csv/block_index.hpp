@@ -36,6 +36,6 @@ struct BlockIndex {
 [[nodiscard]] BlockIndex index_blocks(StoredText text, const TextForm& form, std::int64_t min_block,
                                       IoExecutor& executor, std::vector<std::size_t> watched,
                                       std::span<Column> columns,
- const std::optional<TableFindings>& findings);
+                                      const std::optional<TableFindings>& findings);
 
 }  // namespace gpuferry::detail::csv

@@ -151,7 +151,8 @@ class EncodedText final : public EncodedSource {
     const PlacedRange& range =
         std::ranges::upper_bound(ranges_, position, {}, &PlacedRange::position)[-1];
     const std::int64_t first = range.rows.first + (position - range.position);
-    const TextBlock& block = std::ranges::upper_bound(blocks_, first, {}, &TextBlock::first_row)[-1];
+    const TextBlock& block =
+        std::ranges::upper_bound(blocks_, first, {}, &TextBlock::first_row)[-1];
     const std::int64_t end =
         std::min(range.rows.first + range.rows.count, block.first_row + block.rows);
     return {&block, {first, std::min(max_rows, end - first)}};

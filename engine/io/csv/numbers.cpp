@@ -30,8 +30,7 @@ constexpr Number missing_number{.kind = Kind::missing,
 }
 
 bool spells_missing(std::string_view text, const NumberStyle& style) {
-  return is_usual_missing(text) ||
-         std::ranges::find(style.missing, text) != style.missing.end();
+  return is_usual_missing(text) || std::ranges::find(style.missing, text) != style.missing.end();
 }
 
 Number read_plain(std::string_view text, char decimal) {
@@ -144,7 +143,8 @@ Number read_number(std::string_view text, const NumberStyle& style) {
 
 bool is_ambiguous(std::string_view text) {
   const std::size_t mark = text.size() - 4;
-  if (text.size() < 4 || (text[mark] != '.' && text[mark] != ',') || text.find_first_of(".,") != mark) {
+  if (text.size() < 4 || (text[mark] != '.' && text[mark] != ',') ||
+      text.find_first_of(".,") != mark) {
     return false;
   }
   return read_formatted(text, {.decimal = text[mark] == '.' ? ',' : '.', .groups = true})

@@ -28,7 +28,8 @@ struct TableFindings {
   std::span<const StretchFindings> stretches{};
   std::span<const ColumnFindings> columns{};
 
-  /// Nothing unless every row there is an ordinary one, with no cell that the kernels are unsure of.
+  /// Nothing unless every row there is an ordinary one, with no cell that the kernels are unsure
+  /// of.
   [[nodiscard]] std::optional<SureRows> sure_rows(std::int64_t stretch) const {
     using Flag = StretchFindings::Flag;
     const StretchFindings& own = stretches[static_cast<std::size_t>(stretch)];

@@ -76,7 +76,7 @@ struct BatchInput {
 
   /// For a table: the rows of `job_input.dataset` in this form are what is read.
   std::optional<Record> record{};
-  std::vector<std::int64_t> block_starts{};  ///< Empty if a read can start at any row.
+  std::vector<std::int64_t> block_starts{};   ///< Empty if a read can start at any row.
   std::optional<csv::ScannedText> scanned{};  ///< For text that a GPU has surveyed.
 
   /// The smaller type that all its arrays have, if its rows are to cross the link in that.
@@ -87,7 +87,8 @@ struct BatchInput {
   [[nodiscard]] std::int64_t rows() const noexcept { return job_input.info.shape.front(); }
 
   /// Of a table: the records that the epoch order reads, holding about `memory` bytes at most.
-  [[nodiscard]] JobInput read_records(Job& job, const EpochOrder& epoch_order, std::size_t memory) const;
+  [[nodiscard]] JobInput read_records(Job& job, const EpochOrder& epoch_order,
+                                      std::size_t memory) const;
 };
 
 /// Surveys the job's input, and spills one that cannot be read out of order. Fills in the spec of

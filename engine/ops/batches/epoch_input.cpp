@@ -86,7 +86,8 @@ JobInput ordered_input(Job& job, const BatchInput& stored, const EpochOrder& epo
     HostView rows{whole.plain() + (static_cast<std::size_t>(first) * stored.row_bytes),
                   whole.info.dtype, whole.info.shape};
     rows.shape.front() = count;
-    return JobInput(MemoryView(rows, job.runtime().platform(), "input", Location{whole.memory->kind()}));
+    return JobInput(
+        MemoryView(rows, job.runtime().platform(), "input", Location{whole.memory->kind()}));
   }
   if (epoch.order.is_stored_order() && whole.packed() != nullptr) {
     return JobInput(whole.packed()->slice_rows(first, count));
@@ -106,8 +107,7 @@ EpochInput::EpochInput(Job& job, const BatchInput& stored, const EpochOrder& ord
   if (stored.resident || pinned_) {
     return;
   }
-  JobInput& input =
-      input_.emplace(ordered_input(job, stored, order, table_memory));
+  JobInput& input = input_.emplace(ordered_input(job, stored, order, table_memory));
   if (stored.narrowed_to) {
     narrowing_.emplace(job.runtime(), input, *stored.narrowed_to);
   }

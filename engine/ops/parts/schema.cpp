@@ -132,7 +132,8 @@ Schema Schema::of(Engine& engine, const std::shared_ptr<Source>& part,
                   std::span<const std::string> columns, const CallOptions& call) {
   auto state = std::make_shared<SchemaState>();
   if (const auto* table = dynamic_cast<const DatasetSource*>(part.get())) {
-    // The job lends its threads and its device alone. A part with no numeric column could not be its input.
+    // The job lends its threads and its device alone. A part with no numeric column could not be
+    // its input.
     state->outlines.push_back(
         run_now<Outline>(Access::runtime(engine), SurveyCall{table->dataset(), columns},
                          stand_in_array("", DType::uint8, {0}), nullptr, call));

@@ -107,9 +107,9 @@ struct CellCounts {
     const auto end = std::find_if(text.rbegin(), text.rend(), is_digit).base();
     const auto is_letter = [](unsigned char byte) { return std::isalpha(byte) != 0; };
     // Text that starts and ends with a digit has been tried as a number.
-    if (first < end && (end - first < std::ssize(text) || text.size() == SampledCell::max_text) && first - text.begin() <= 4 &&
-        text.end() - end <= 4 && std::none_of(text.begin(), first, is_letter) &&
-        sample.classify({first, end}).is_number) {
+    if (first < end && (end - first < std::ssize(text) || text.size() == SampledCell::max_text) &&
+        first - text.begin() <= 4 && text.end() - end <= 4 &&
+        std::none_of(text.begin(), first, is_letter) && sample.classify({first, end}).is_number) {
       ++amounts;
     }
   }
@@ -144,11 +144,8 @@ std::vector<CellCounts> count_cells(Sample& sample, TextForm& form, std::int64_t
       continue;
     }
     // A line such as "#ff0000,2" may yet turn out to be a comment. Without a number it is one.
-    const bool has_hash =
-        scanner.row().starts_with('#') && sample.classify(scanner, 0).is_text;
-    const auto is_number = [&](std::size_t it) {
-      return sample.classify(scanner, it).is_number;
-    };
+    const bool has_hash = scanner.row().starts_with('#') && sample.classify(scanner, 0).is_text;
+    const auto is_number = [&](std::size_t it) { return sample.classify(scanner, it).is_number; };
     if (has_hash && std::ranges::none_of(std::views::iota(0UL, cells), is_number)) {
       continue;
     }

@@ -111,12 +111,14 @@ class Sample final : private ByteStream {
     SampledCell cell{.is_number = true, .text = std::string(written)};
     auto& [with_point, with_comma] = cell.with_mark;
     if (number.is_whole()) {
-      with_point = with_comma = {.kind = Kind::whole, .value = number.value(), .whole = number.whole()};
+      with_point =
+          with_comma = {.kind = Kind::whole, .value = number.value(), .whole = number.whole()};
       return cell;
     }
     with_point = {.kind = Kind::real, .value = number.value()};
     const std::string_view digits = written.substr(written[0] == '-' ? 1 : 0);
-    cell.is_ambiguous = digits.size() >= 5 && digits.size() <= 7 && digits.end()[-4] == '.' && digits[0] != '0';
+    cell.is_ambiguous =
+        digits.size() >= 5 && digits.size() <= 7 && digits.end()[-4] == '.' && digits[0] != '0';
     if (cell.is_ambiguous) {
       with_comma = {Kind::whole, true, static_cast<double>(number.whole()), number.whole()};
     }
