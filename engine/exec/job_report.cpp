@@ -13,7 +13,34 @@ constexpr std::ptrdiff_t max_recorded_names = 20;
 constexpr std::array path_names{"resident", "managed", "direct",  "pinned",
                                 "staged",   "packed",  "two-pass"};
 
+/// It has no destructor, so that a call may come as late as it likes in its thread's life.
+struct LastRun {
+  std::array<char, 128> device{};  ///< Ends with a zero.
+  RunFigures figures;
+};
+
+thread_local LastRun last_of_thread;
+
 }  // namespace
+
+RunReport RunFigures::report_on(std::string device) const {
+  const char* path_name = device == "cpu" ? "cpu" : path_names[static_cast<std::size_t>(path)];
+  RunReport report{.device = std::move(device),
+                   .path = path_name,
+                   .bytes = bytes,
+                   .seconds = seconds,
+                   .wait_seconds = wait_seconds,
+                   .threads = threads,
+                   .peak_device_bytes = peak_device_bytes};
+  explain(report, counters);
+  return report;
+}
+
+void RunFigures::keep_as_last_run(std::string_view device) const noexcept {
+  LastRun& last = last_of_thread;
+  last.device[device.copy(last.device.data(), last.device.size() - 1)] = 0;
+  last.figures = *this;
+}
 
 bool JobReport::is_read() const noexcept { return wanted_ != nullptr || is_recording(); }
 
@@ -24,33 +51,35 @@ std::optional<Progress> JobReport::progress(std::uint64_t bytes) {
   }
   last_progress_ = now;
   const std::uint64_t done = passed_bytes_ + (bytes * narrowed_by_);
-  const std::uint64_t total = input_bytes_ * static_cast<std::uint64_t>(passes_);
+  const std::uint64_t total = figures_.bytes * static_cast<std::uint64_t>(passes_);
   return Progress{.bytes = total == 0 ? done : std::min(done, total), .total_bytes = total};
 }
 
 void JobReport::add_pass(const Counters& counters, std::uint64_t input_bytes) {
-  counters_ += counters;
-  input_bytes_ = input_bytes * narrowed_by_;
-  passed_bytes_ += input_bytes_;
+  figures_.counters += counters;
+  figures_.bytes = input_bytes * narrowed_by_;
+  passed_bytes_ += figures_.bytes;
 }
 
 void JobReport::add_source_time(Clock::duration time) {
-  counters_ += {.source_seconds = to_seconds(time), .pass_seconds = to_seconds(time)};
+  figures_.counters += {.source_seconds = to_seconds(time), .pass_seconds = to_seconds(time)};
 }
 
 void JobReport::add_sink_time(Clock::duration time) {
-  counters_ += {.sink_seconds = to_seconds(time), .pass_seconds = to_seconds(time)};
+  figures_.counters += {.sink_seconds = to_seconds(time), .pass_seconds = to_seconds(time)};
 }
 
-void JobReport::publish(std::string device, int threads, const JobInput* input, const Sink* sink) {
-  const char* path = device == "cpu" ? "cpu" : path_names[static_cast<std::size_t>(path_)];
-  RunReport report{.device = std::move(device),
-                   .path = path,
-                   .bytes = input_bytes_,
-                   .seconds = to_seconds(Clock::now() - start_),
-                   .wait_seconds = wait_seconds_,
-                   .threads = threads,
-                   .peak_device_bytes = peak_bytes_};
+void JobReport::publish(const std::string& device, int threads, const JobInput* input,
+                        const Sink* sink) {
+  figures_.seconds = to_seconds(Clock::now() - start_);
+  figures_.threads = threads;
+  if (wanted_ == nullptr) {
+    figures_.keep_as_last_run(device);
+  }
+  if (!is_read()) {
+    return;
+  }
+  RunReport report = figures_.report_on(device);
   if (input != nullptr) {
     report.skipped_columns = input->info.skipped_columns;
     report.notes = input->notes();
@@ -58,7 +87,6 @@ void JobReport::publish(std::string device, int threads, const JobInput* input, 
   if (sink != nullptr) {
     append(report.notes, sink->notes());
   }
-  explain(report, counters_);
   if (is_recording()) {
     RecordedRun run{.call = call_, .start = start_, .report = report};
     if (input != nullptr) {
@@ -76,3 +104,9 @@ void JobReport::publish(std::string device, int threads, const JobInput* input, 
 }
 
 }  // namespace gpuferry::detail
+
+std::optional<gpuferry::RunReport> gpuferry::last_run() {
+  const detail::LastRun& last = detail::last_of_thread;
+  return last.device[0] != 0 ? std::optional(last.figures.report_on(last.device.data()))
+                             : std::nullopt;
+}

@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -63,6 +64,11 @@ struct RunReport {
   /// The most working memory that the call held on its device at one time, results aside.
   std::uint64_t peak_device_bytes = 0;
 };
+
+/// Of this thread's last call that was given no `CallOptions::report`. Such a call only leaves a
+/// few figures, from which this is worked out now. So it has no notes, and no times by the GPU's
+/// clock.
+[[nodiscard]] std::optional<RunReport> last_run();
 
 /// One line: "cuda:0 (staged): 1 GiB in 21.3 ms, 50.4 GB/s, limited by link", and the stages.
 [[nodiscard]] std::string to_string(const RunReport& report);

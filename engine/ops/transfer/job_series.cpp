@@ -11,7 +11,7 @@ namespace gpuferry::detail {
 JobSeries::JobSeries(const std::shared_ptr<Runtime>& runtime, const char* name,
                      const CallOptions& call)
     : runtime_(runtime), name_(name), call_(call), part_call_(call) {
-  part_call_.report = call.report != nullptr || call.progress ? &part_ : nullptr;
+  part_call_.report = call.report != nullptr ? &part_ : nullptr;
   if (call.progress) {
     part_call_.progress = [this](const Progress& part) {
       call_.progress(total_bytes_ == 0 ? part
@@ -46,22 +46,29 @@ void JobSeries::tick() {
 // The longest job says how the data travelled.
 void JobSeries::finish(Job& job) {
   job.finish();
-  counters_ += job.report().counters();
-  const std::uint64_t bytes = whole_.bytes + part_.bytes;
-  if (part_.seconds >= whole_.seconds) {
-    whole_ = std::exchange(part_, {});
+  const RunFigures& part = job.report().figures();
+  const std::uint64_t bytes = whole_.bytes + part.bytes;
+  const Counters counters = whole_.counters += part.counters;
+  if (part.seconds >= whole_.seconds) {
+    whole_ = part;
+    std::swap(longest_, part_);
+    longest_.device = job.devices().name();
   }
   whole_.bytes = bytes;
+  whole_.counters = counters;
 }
 
 void JobSeries::publish(const std::vector<Message>& notes) {
-  if (call_.report != nullptr) {
-    whole_.bytes = total_bytes_ > 0 ? total_bytes_ : whole_.bytes;
-    whole_.seconds = to_seconds(Clock::now() - start_);
-    append(whole_.notes, notes);
-    explain(whole_, counters_);
-    *call_.report = std::move(whole_);
+  whole_.bytes = total_bytes_ > 0 ? total_bytes_ : whole_.bytes;
+  whole_.seconds = to_seconds(Clock::now() - start_);
+  if (call_.report == nullptr) {
+    whole_.keep_as_last_run(longest_.device);
+    return;
   }
+  RunReport& report = *call_.report = whole_.report_on(std::move(longest_.device));
+  report.skipped_columns = std::move(longest_.skipped_columns);
+  report.notes = std::move(longest_.notes);
+  append(report.notes, notes);
 }
 
 }  // namespace gpuferry::detail

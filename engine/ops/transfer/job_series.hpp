@@ -53,8 +53,8 @@ class JobSeries {
   CallOptions part_call_;
   std::optional<CallOptions> cpu_call_;
   RunReport part_;
-  RunReport whole_;
-  Counters counters_;
+  RunReport longest_;  ///< Of the parts. Without a report for the caller, it has only the device.
+  RunFigures whole_;
   std::uint64_t total_bytes_ = 0;
   Clock::time_point start_ = Clock::now();
   Clock::time_point last_progress_ = start_;

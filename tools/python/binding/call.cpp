@@ -7,7 +7,8 @@
 namespace gpuferry::python {
 namespace {
 
-thread_local std::shared_ptr<const RunReport> last_run;
+/// Null where the last call has left no report, so that `gpuferry::last_run` knows of it.
+thread_local std::shared_ptr<const RunReport> last_report;
 
 CallOptions placed(const CallArguments& arguments) {
   return {.device = nb::cast<std::string>(arguments[0]),
@@ -23,11 +24,11 @@ CallOptions following(CallOptions options, std::vector<LibraryStream> streams) {
 
 }  // namespace
 
-const std::shared_ptr<const RunReport>& last_run_of_thread() { return last_run; }
+std::optional<RunReport> last_run_of_thread() { return last_report ? *last_report : last_run(); }
 
 void keep_report(PyEngine& engine, RunReport report) {
   if (!report.device.empty()) {
-    engine.last_run = last_run = std::make_shared<const RunReport>(std::move(report));
+    engine.last_run = last_report = std::make_shared<const RunReport>(std::move(report));
   }
 }
 
@@ -104,6 +105,10 @@ void Call::borrow_storage(nb::handle tensor) {
 }
 
 void Call::finish() {
+  if (options_.report == nullptr) {
+    last_report.reset();
+    return;
+  }
   const bool has_notes = warns_ && !report_.notes.empty();
   const std::vector<std::string> notes =
       has_notes ? to_lines(report_.notes, Caller::python) : std::vector<std::string>();

@@ -33,7 +33,7 @@ struct PyEngine {
 };
 
 /// Of the last call that this thread made, on any engine.
-[[nodiscard]] const std::shared_ptr<const RunReport>& last_run_of_thread();
+[[nodiscard]] std::optional<RunReport> last_run_of_thread();
 
 /// A copy for Python, or None.
 [[nodiscard]] inline std::optional<RunReport> copy_of(
@@ -124,6 +124,10 @@ class Call {
     return nb::none();
   }
 
+  /// For a call of microseconds that has no notes: `last_run()` works its report out, if it is
+  /// asked.
+  void leave_no_report() noexcept { options_.report = nullptr; }
+
   /// For a part of a job, whose notes the whole reports.
   void keep_silent() noexcept { warns_ = false; }
 
@@ -138,6 +142,16 @@ class Call {
   CallOptions options_;
   Borrowed* borrowed_ = nullptr;  ///< The options own it.
 };
+
+/// For `ManyOptions::name_of`, which only an error calls. `name_of` returns a Python string.
+template <class NameOf>
+[[nodiscard]] auto named_in_python(NameOf name_of) {
+  return [name_of](std::size_t index) {
+    std::string name;
+    with_gil([&] { name = nb::cast<std::string>(name_of(index)); });
+    return name;
+  };
+}
 
 using Name = std::optional<std::string_view>;
 

@@ -79,7 +79,7 @@ void bind_reports(nb::module_& module) {
   bind_record(module, "Plan", "A job's predicted times.", pair{"bytes", &Plan::bytes},
               pair{"warm", &Plan::warm}, pair{"fresh", &Plan::fresh}, pair{"gpu", &Plan::gpu},
               pair{"omits_decoding", &Plan::omits_decoding});
-  module.def("last_run", [] { return copy_of(last_run_of_thread()); });
+  module.def("last_run", last_run_of_thread);
 }
 
 using TracePath = std::optional<nb::bytes>;
