@@ -48,11 +48,10 @@ std::vector<DeviceArray> Engine::upload_many(std::span<const HostView> inputs,
   return run_upload_many(usable(runtime_), inputs, {.options = options}, call);
 }
 
-void Engine::upload_many(std::span<const HostView> inputs, std::span<const Output> outputs,
+void Engine::upload_many(std::span<const Input> inputs, std::span<const Output> outputs,
                          const ManyOptions& options, const CallOptions& call) {
   const TraceRange range("upload_many", std::ssize(inputs));
-  std::ignore =
-      run_upload_many(usable(runtime_), inputs, {.outputs = outputs, .options = options}, call);
+  run_upload_many(usable(runtime_), inputs, outputs, options, call);
 }
 
 std::vector<HostArray> Engine::download_many(std::span<const Input> inputs,

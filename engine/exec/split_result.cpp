@@ -1,11 +1,11 @@
 #include "engine/exec/split_result.hpp"
 
-#include "engine/exec/access.hpp"
 #include "kernels/copy_segments/kernel.hpp"
 
 namespace gpuferry::detail {
 
-SplitResult::SplitResult(Job& job, const SegmentList& arrays) : job_(job), arrays_(arrays) {
+SplitResult::SplitResult(Job& job, const SegmentList& arrays, Receiver receiver)
+    : job_(job), arrays_(arrays), receiver_(std::move(receiver)) {
   for (std::size_t index = 0; index < arrays.size(); ++index) {
     const std::size_t start = arrays[index].start;
     const std::size_t end = index + 1 < arrays.size() ? arrays[index + 1].start : arrays.bytes();
@@ -51,22 +51,26 @@ void SplitResult::scatter(std::size_t offset, std::span<const std::byte> dense, 
         {buffer_of(part.index)->data() + part.in_segment, &dense[part.in_range], part.bytes});
   });
   copy_segments(*job_.device().device, stream, copies);
+  hand_out(offset + dense.size());
 }
 
-// An empty array would otherwise hold the block of its large neighbour.
-DeviceArray SplitResult::array(std::size_t index, DType dtype, Shape shape) {
-  const auto [start, bytes] = arrays_[index];
-  if (bytes == 0) {
-    no_elements_ = no_elements_ ? no_elements_ : allocate(0);
-    return Access::make<DeviceArray>(no_elements_, no_elements_->data(), dtype, std::move(shape),
-                                     Layout::rows);
+void SplitResult::hand_out(std::size_t end) {
+  for (; next_array_ < arrays_.size(); ++next_array_) {
+    const auto [start, bytes] = arrays_[next_array_];
+    if (start + bytes > end) {
+      return;
+    }
+    if (bytes == 0) {  // It would otherwise hold the block of its large neighbour.
+      no_elements_ = no_elements_ ? no_elements_ : allocate(0);
+      receiver_(next_array_, no_elements_, no_elements_->data());
+      continue;
+    }
+    while (start >= blocks_[block_].start + blocks_[block_].bytes) {
+      ++block_;
+    }
+    const std::shared_ptr<DeviceBuffer>& buffer = buffer_of(block_);
+    receiver_(next_array_, buffer, buffer->data() + (start - blocks_[block_].start));
   }
-  while (start >= blocks_[block_].start + blocks_[block_].bytes) {
-    ++block_;
-  }
-  const std::shared_ptr<DeviceBuffer>& buffer = buffer_of(block_);
-  std::byte* data = buffer->data() + (start - blocks_[block_].start);
-  return Access::make<DeviceArray>(buffer, data, dtype, std::move(shape), Layout::rows);
 }
 
 }  // namespace gpuferry::detail

@@ -60,8 +60,9 @@ class Engine {
 
   /// The same into the caller's arrays on one device, each converted to its output's type. All are
   /// checked before any is written. Outputs may be the same array, which then gets the last of its
-  /// inputs, but may not overlap in any other way.
-  void upload_many(std::span<const HostView> inputs, std::span<const Output> outputs,
+  /// inputs, but may not overlap each other, or the inputs, in any other way. An input may be on
+  /// that device already.
+  void upload_many(std::span<const Input> inputs, std::span<const Output> outputs,
                    const ManyOptions& options, const CallOptions& call = {});
 
   /// The way back, for arrays on any device.

@@ -47,11 +47,15 @@ struct MixedArrays {
   std::vector<Output> device_outputs, host_outputs;
 };
 
+std::vector<Input> inputs_of(std::span<const HostView> views) {
+  return {views.begin(), views.end()};
+}
+
 TEST_CASE("many arrays go into the caller's own and back, in any form", "[many][sanitize]") {
   for_each_scenario(60, Shapes::any, [](Scenario& with) {
     Engine engine = with.engine_for_own_shapes();
     MixedArrays arrays(with);
-    engine.upload_many(arrays.views, arrays.device_outputs, {},
+    engine.upload_many(inputs_of(arrays.views), arrays.device_outputs, {},
                        {.non_blocking = with.dice.one_in(2)});
     engine.download_many(arrays.device_inputs, arrays.host_outputs, {});
     const std::vector<HostArray> fresh = engine.download_many(arrays.device_inputs);
@@ -110,7 +114,7 @@ TEST_CASE("bad outputs of many arrays are listed before any is written", "[many]
         DeviceArray part = block.slice_rows(first, count);
         outputs.emplace_back(part);
       }
-      engine.upload_many(views, outputs, {});
+      engine.upload_many(inputs_of(views), outputs, {});
     };
     CHECK(fails_with(ErrorKind::argument, "array 2",
                      [&] { upload_to({{0, 10}, {10, 10}, {20, 9}}); }));
@@ -124,6 +128,24 @@ TEST_CASE("bad outputs of many arrays are listed before any is written", "[many]
   });
 }
 
+TEST_CASE("an input that is on the device already is not overwritten before it is read", "[many]") {
+  on_each(targets(), [](Rig& rig) {
+    Engine engine = rig.engine();
+    const TestArray on_host = sample_table(10);
+    const TestArray there = sample_table(10, 2);
+    DeviceArray first = engine.upload(there.view());
+    DeviceArray second = engine.upload(there.view());
+    DeviceArray third = engine.upload(on_host.view());
+    const std::array inputs{Input(on_host.view()), Input(first)};
+    CHECK(fails_with(ErrorKind::argument, "overlap the inputs", [&] {
+      engine.upload_many(inputs, std::array{Output(first), Output(second)}, {});
+    }));
+    engine.upload_many(inputs, std::array{Output(second), Output(third)}, {});
+    CHECK(same_bits(content_of(rig, second), on_host));
+    CHECK(same_bits(content_of(rig, third), there));
+  });
+}
+
 TEST_CASE("a value that does not fit its output is named by its array", "[many]") {
   on_each(targets(), [](Rig& rig) {
     Engine engine = rig.engine();
@@ -134,7 +156,24 @@ TEST_CASE("a value that does not fit its output is named by its array", "[many]"
     const std::array views{fits.view(), large.view()};
     const std::array outputs{Output(first), Output(second)};
     const ManyOptions named{.name_of = [](std::size_t index) { return index == 0 ? "a" : "ids"; }};
-    CHECK(fails_with(ErrorKind::data, "ids", [&] { engine.upload_many(views, outputs, named); }));
+    CHECK(fails_with(ErrorKind::data, "ids",
+                     [&] { engine.upload_many(inputs_of(views), outputs, named); }));
+  });
+}
+
+TEST_CASE("a call with no report leaves the figures of all its jobs", "[many]") {
+  on_each(targets(), [](Rig& rig) {
+    Engine engine = rig.engine();
+    const TestArray floats = sample_table(100);
+    const TestArray ids = TestArray::of(DType::int64, {2}, {1, 2});
+    const std::array views{floats.view(), ids.view()};
+    RunReport wanted;
+    std::ignore = engine.upload_many(views, {.dtype = DType::float16}, {.report = &wanted});
+    std::ignore = engine.upload_many(views, {.dtype = DType::float16}, {});
+    const RunReport left = last_run().value();
+    CHECK(left.bytes == floats.bytes().size() + ids.bytes().size());
+    CHECK(left.wire_bytes == wanted.wire_bytes);
+    CHECK(left.device == wanted.device);
   });
 }
 
@@ -151,7 +190,8 @@ TEST_CASE("a few small arrays cross as one piece of work, which waits for nothin
   const std::vector<HostView> views(3, std::as_const(table).view());
   std::ignore = with.rig.simulated().take_log();
   with.rig.simulated().hold(with.side.get());
-  with.engine.upload_many(views, outputs, {}, {.stream = with.side.get(), .non_blocking = true});
+  with.engine.upload_many(inputs_of(views), outputs, {},
+                          {.stream = with.side.get(), .non_blocking = true});
   std::ranges::fill(table.bytes(), std::byte{0});
   CHECK_FALSE(arrays.back().ready());
   with.rig.simulated().release(with.side.get());

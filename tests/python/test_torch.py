@@ -220,18 +220,40 @@ def test_outputs_that_overlap_are_refused(device, download):
     assert not block.any()
 
 
-def test_a_swap_is_done_whole_or_refused(device, download):
+def test_a_swap_is_refused(device, download):
     a, b = torch.zeros(3), torch.ones(3)
     with pytest.raises(ValueError, match="overlap the inputs"):
         download([a, b], out=[b, a])
     download([a, b, a], out=[a, b, a])
     a, b = a.to(device), b.to(device)
-    if device == "cpu":
+    for data in [a, b], [torch.full((3,), 7.0), b]:
         with pytest.raises(ValueError, match="overlap the inputs"):
-            gft.upload([a, b], out=[b, a], device=device)
-    else:
-        b, a = gft.upload([b, a], out=[a, b])
+            gft.upload(data, out=[b, a], device=device)
     assert not a.any() and b.all()
+
+
+def test_a_tree_with_leaves_on_both_sides_is_checked_as_one(device):
+    there, block = torch.ones(4, device=device), torch.zeros(8, device=device)
+    data = [torch.full((4,), 2.0), there]
+    with pytest.raises(ValueError, match=r"overlap.*'0' and '1'"):
+        gft.upload(data, out=[block[:4], block[2:6]], device=device)
+    with pytest.raises(ValueError, match="shapes differ: '1'"):
+        gft.upload(data, out=[block[:4], block[4:7]], device=device)
+    assert not block.any()
+    gft.upload(data, out=[block[:4], block[4:]], device=device)
+    assert block.tolist() == [2] * 4 + [1] * 4
+
+
+def test_a_small_call_has_a_report_for_whoever_asks(device):
+    gft.upload(torch.zeros(1 << 20), device=device)
+    tree = gft.upload({"a": torch.ones(100), "b": torch.ones(28)}, device=device)
+    assert gf.last_run().bytes == 512
+    gft.download(tree["a"], device=device)
+    report = gf.last_run()
+    assert (report.bytes, report.device) == (400, str(tree["a"].device))
+    assert report.seconds > 0
+    gf.upload(np.zeros(3), device=device)
+    assert gf.last_run().bytes == 24
 
 
 def test_a_dict_of_its_own_order_is_paired_by_keys(device):

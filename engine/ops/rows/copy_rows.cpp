@@ -204,19 +204,21 @@ class RowCopier {
 
   void upload() {
     HostSegments gathered(DType::uint8, 1);
-    const CopyLoop* loop = nullptr;
+    TunedLoop loop(runtime_.loops(), {.work = "copy_rows", .fills = true, .bytes = size()});
     gathered.add(size(),
                  [&, from = on_host(source_)](std::size_t offset, std::span<std::byte> ring) {
-                   cpu::gather_rows(from, row_bytes_, offset, ring, *loop);
+                   cpu::gather_rows(from, row_bytes_, offset, ring, loop);
                  });
     const Input input(gathered);
     JobRequest request = gpu_request();
     request.input = &input;
     Job job(series_.runtime(), request);
-    loop = &job.tune_own_copies();
+    job.input().fill_loop = loop;
     job.await_caller();
+    loop.restart();
     GpuRows rows(job, nullptr, &out_, row_bytes_);
     std::ignore = run_transfer(job, {}, &rows);
+    loop.finish();
     rows.report_bad_index();
     if (job.pending().queueing() == Queueing::non_blocking) {
       std::ignore = job.pending().stream(StreamRole::compute);  // So that the report is heard.
@@ -229,18 +231,16 @@ class RowCopier {
   void download() {
     SegmentList run;
     run.add(size());
-    const CopyLoop* loop = nullptr;
+    const TunedLoop loop(runtime_.loops(), {.work = "copy_rows", .drains = true, .bytes = size()});
     SegmentSink sink(run, DType::uint8,
                      [&, to = on_host(out_)](std::size_t /*segment*/, std::size_t offset,
                                              std::span<const std::byte> dense) {
-                       cpu::copy_rows(from_dense(to, row_bytes_, offset, dense),
-                                      out_of_ring(*loop));
+                       cpu::copy_rows(from_dense(to, row_bytes_, offset, dense), out_of_ring(loop));
                      });
     const Output output(sink);
     JobRequest request = gpu_request();
     request.output = &output;
     Job job(series_.runtime(), request);
-    loop = &job.tune_own_copies();
     job.require_sound_input(input_);
     if (request.memory.writes_pinned) {  // The host writes that.
       job.catch_up_with_caller();
@@ -248,6 +248,7 @@ class RowCopier {
     GpuRows rows(job, &source_, nullptr, row_bytes_);
     job.set_input({rows, {DType::uint8, {bytes_}}});
     std::ignore = run_transfer(job, {});
+    loop.finish();
     finish(job);
   }
 

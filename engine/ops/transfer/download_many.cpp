@@ -161,7 +161,8 @@ class Downloader {
       stored.add(bytes);
       converted.add(bytes * size_of(to) / size_of(from));
     }
-    const CopyLoop* loop = nullptr;
+    const TunedLoop loop(series_.runtime()->loops(),
+                         {.work = "download_many", .drains = true, .bytes = stored.bytes()});
     const auto write = [&](std::size_t array, std::size_t offset, std::span<const std::byte> data) {
       const MemoryView& out = arrays[array]->out_memory.value();
       if (sinks[array]) {
@@ -169,12 +170,13 @@ class Downloader {
       } else if (stored.bytes() <= tuning.staged_call) {  // The caller will find it in the cache.
         std::memcpy(out.data() + offset, data.data(), data.size());
       } else {
-        copy_by(out_of_ring(*loop), out.data() + offset, data.data(), data.size());
+        copy_by(out_of_ring(loop), out.data() + offset, data.data(), data.size());
       }
     };
     SegmentSink sink(converted, to, write);
     try {
-      download_run(series_, {arrays, stored, from}, to, sink, &loop);
+      download_run(series_, {arrays, stored, from}, to, sink);
+      loop.finish();
     } catch (const Error& error) {
       // A value that does not fit is found again, to name its array and its place there.
       if (from != to && error.kind() == ErrorKind::data) {
@@ -236,15 +238,11 @@ std::vector<bool> locate_downloads(Runtime& runtime, std::span<const Input> inpu
   return is_replaced;
 }
 
-void download_run(JobSeries& series, const DeviceRun& run, DType to, Sink& sink,
-                  const CopyLoop** loop) {
+void download_run(JobSeries& series, const DeviceRun& run, DType to, Sink& sink) {
   const Output output(sink);
   JobRequest request = request_for(series, run.arrays);
   request.output = &output;
   Job job(series.runtime(), request);
-  if (loop != nullptr) {
-    *loop = &job.tune_own_copies();
-  }
   require_sound(job, run.arrays);
   if (request.memory.writes_pinned) {  // The host writes that.
     job.catch_up_with_caller();

@@ -36,9 +36,7 @@ struct DeviceRun {
 
 /// One job that writes the run to a sink of one dimension, as the type `to`. It follows the
 /// caller's work on the arrays, and on those of their outputs that are pinned. What the
-/// sink gets between the segments is undefined. A sink that copies to memory gives `loop`, and
-/// finds there how to do that.
-void download_run(JobSeries& series, const DeviceRun& run, DType to, Sink& sink,
-                  const CopyLoop** loop = nullptr);
+/// sink gets between the segments is undefined.
+void download_run(JobSeries& series, const DeviceRun& run, DType to, Sink& sink);
 
 }  // namespace gpuferry::detail

@@ -56,11 +56,8 @@ class Uploader {
     device_ =
         upload_.is_on_cpu ? &runtime_.cpu() : &choose_device(runtime_, series_.call(), wanted);
     require_outputs_on_device();
-    if (!device_->is_gpu()) {
-      const auto memory_of = [this](std::size_t index) {
-        return items_[index].view != nullptr ? span_of(*items_[index].view, "input") : ByteRange();
-      };
-      require_inputs_intact(outputs_, memory_of, upload_.options);
+    if (!device_->is_gpu() || std::ranges::any_of(items_, &UploadItem::resident)) {
+      require_inputs_intact(outputs_, std::bind_front(&Uploader::memory_of, this), upload_.options);
     }
     for (std::size_t index = 0; index < items_.size(); ++index) {
       if (outputs_.empty() || !is_replaced[index]) {
@@ -89,12 +86,33 @@ class Uploader {
  private:
   [[nodiscard]] ArrayInfo form_of(std::size_t index) const {
     const UploadItem& item = items_[index];
-    return item.view != nullptr ? ArrayInfo{item.view->dtype, item.view->shape}
-                                : item.source->info();
+    if (item.view != nullptr) {
+      return {item.view->dtype, item.view->shape};
+    }
+    return item.source ? item.source->info() : array_form(*item.resident);
   }
   [[nodiscard]] Input input_of(std::size_t index) const {
     const UploadItem& item = items_[index];
-    return item.view != nullptr ? Input(*item.view) : Input(item.source);
+    if (item.view != nullptr) {
+      return *item.view;
+    }
+    return item.source ? Input(item.source) : *item.resident;
+  }
+  /// Empty for a source. Throws for an array on another GPU.
+  [[nodiscard]] ByteRange memory_of(std::size_t index) const {
+    const UploadItem& item = items_[index];
+    if (item.resident == nullptr) {
+      return item.view != nullptr ? span_of(*item.view, "input") : ByteRange();
+    }
+    const JobInput located(*item.resident, runtime_.platform());
+    if (const DeviceInfo& device = device_->device->info();
+        located.gpu().value_or(device.ordinal) != device.ordinal) {
+      throw Error(
+          ErrorKind::argument,
+          fmt::format("{} is on another GPU than its output, which is on {}. Download it first.",
+                      name_in(upload_.options, index), device.name));
+    }
+    return located.memory.value().span();
   }
   [[nodiscard]] const MemoryView& output(std::size_t index) const {
     return outputs_[index].out_memory.value();
@@ -151,7 +169,7 @@ class Uploader {
       series_.expect_bytes(bytes);
       return is_odd ? apart_.push_back(index) : choose_way_of_view(index, bytes);
     }
-    const ArrayInfo info = item.source->info();
+    const ArrayInfo info = form_of(index);
     series_.expect_bytes(byte_count(info.shape, info.dtype));
     const auto indexed = std::dynamic_pointer_cast<IndexedSource>(item.source);
     if (is_odd || !indexed || (info.layout != Layout::rows && !has_one_order(info.shape))) {
@@ -270,14 +288,16 @@ class Uploader {
       fill(segments);
       return;
     }
-    SplitResult split(job, bundle.results());
-    fill(split);
-    std::size_t member = 0;
-    for (const std::size_t index : bundle.members) {
+    const auto make_array = [&](std::size_t member, const auto& buffer, std::byte* data) {
+      const std::size_t index = bundle.members[member];
       const UploadItem& item = items_[index];
-      results_[index] = split.array(member++, item.to,
-                                    item.view != nullptr ? item.view->shape : form_of(index).shape);
-    }
+      results_[index] = Access::make<DeviceArray>(
+          buffer, data, item.to, item.view != nullptr ? item.view->shape : form_of(index).shape,
+          Layout::rows);
+    };
+    SplitResult split(job, bundle.results(), make_array);
+    fill(split);
+    split.finish();
   }
 
   /// One job with no pass, for the direct copies and a small bundle.
@@ -382,13 +402,19 @@ class Uploader {
     describe(bundle, wanted.memory);
     try {
       Job job(series_.runtime(), wanted);
-      if (bundle.has_long_view) {
-        bundle.stored.copy_by(job.tune_own_copies());
-      }
       job.await_caller();
+      std::optional<TunedLoop> loop;
+      if (bundle.has_long_view) {
+        loop.emplace(runtime_.loops(),
+                     TransferKind{.work = job.name(), .fills = true, .bytes = job.input().bytes()});
+        bundle.stored.copy_by(job.input().fill_loop.emplace(*loop));
+      }
       fill_results(job, bundle, [&](ResultSegments& results) {
-        std::ignore = run_transfer(job, {.dtype = bundle.to}, &results);
+        std::ignore = run_transfer(job, {.dtype = bundle.to, .compress = false}, &results);
       });
+      if (loop) {
+        loop->finish();
+      }
       series_.finish(job);
     } catch (const Error& error) {
       if (bundle.from != bundle.to && error.kind() == ErrorKind::data) {
@@ -430,7 +456,7 @@ class Uploader {
 
   /// A source names itself.
   void with_name(std::size_t index, const std::function<void()>& code) const {
-    return items_[index].view != nullptr ? name_errors(upload_.options, index, code) : code();
+    return items_[index].source ? code() : name_errors(upload_.options, index, code);
   }
 
   JobSeries& series_;
@@ -471,6 +497,23 @@ std::vector<DeviceArray> run_upload_many(const std::shared_ptr<Runtime>& runtime
   std::vector<DeviceArray> arrays = upload_items(series, upload);
   series.publish();
   return arrays;
+}
+
+void run_upload_many(const std::shared_ptr<Runtime>& runtime, std::span<const Input> inputs,
+                     std::span<const Output> outputs, const ManyOptions& options,
+                     const CallOptions& call) {
+  std::vector<UploadItem> items;
+  items.reserve(inputs.size());
+  for (const Input& input : inputs) {
+    const auto* view = std::get_if<HostView>(&Access::data(input));
+    if (view == nullptr) {
+      name_errors(options, items.size(), [&] { std::ignore = array_form(input); });
+    }
+    items.push_back({.view = view, .resident = view == nullptr ? &input : nullptr});
+  }
+  JobSeries series(runtime, "upload_many", call);
+  std::ignore = upload_items(series, {.items = items, .outputs = outputs, .options = options});
+  series.publish();
 }
 
 }  // namespace gpuferry::detail

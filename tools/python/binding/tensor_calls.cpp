@@ -26,6 +26,9 @@ using NamedDevice = std::pair<std::string_view, std::optional<int>>;
 /// PyTorch rounds a pinned block up to a power of two, and keeps it for good.
 constexpr std::size_t max_pinned_bytes = std::size_t{1} << 30U;
 
+/// A call on so few bytes has ended before the GPU's clock would be asked for its report.
+constexpr std::size_t max_unreported_bytes = std::size_t{2} << 20U;
+
 /// The GPU of a call whose operands are on `operands_gpu`. Nothing if it names another.
 std::optional<int> gpu_for(const NamedDevice& named, int operands_gpu) {
   if (operands_gpu < 0) {
@@ -80,11 +83,8 @@ class TensorTransfer {
 
   /// `name_of(data, index)` is a Python function, which only an error calls.
   [[nodiscard]] ManyOptions named_by(nb::handle name_of) const {
-    return {.name_of = [this, name_of](std::size_t index) {
-      std::string name;
-      with_gil([&] { name = nb::cast<std::string>(name_of(data_, index)); });
-      return name;
-    }};
+    return {.name_of = named_in_python(
+                [this, name_of](std::size_t index) { return name_of(data_, index); })};
   }
 
   bool is_tree;
@@ -123,11 +123,14 @@ nb::object transfer_tensors(PyEngine& self, nb::handle data, nb::handle out, std
   TensorList& sources = transfer.sources;
   TensorList& targets = transfer.targets;
   sources.lend_to(call);
+  if (sources.bytes() <= max_unreported_bytes) {
+    call.leave_no_report();
+  }
   call.run([&](Engine& engine, const CallOptions& how) {
     if (!transfer.is_tree) {
       engine.copy(sources.input(0), targets.output(0), {}, how);
     } else if (place == Place::device) {
-      engine.upload_many(sources.views, targets.all(&TensorList::output),
+      engine.upload_many(sources.all(&TensorList::input), targets.all(&TensorList::output),
                          transfer.named_by(name_of), how);
     } else {
       engine.download_many(sources.all(&TensorList::input), targets.all(&TensorList::output),
@@ -173,6 +176,9 @@ nb::object transform_tensor(PyEngine& self, const Scaler& scaler, nb::handle dat
   }
   NewTensors made(source.gpu < 0 ? Place::host : Place::device, nb::none());
   Call call(self, torch_options(named.first, source.gpu), non_blocking);
+  if (source.bytes() <= max_unreported_bytes) {
+    call.leave_no_report();
+  }
   call.run([&](Engine& engine, const CallOptions& how) {
     const Output output = out.is_none() ? Output(made.factory(), made.place()) : target.output(0);
     if (inverse) {

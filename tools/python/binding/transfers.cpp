@@ -110,11 +110,7 @@ nb::object download_async(PyEngine& self, nb::handle data, const Maybe& target,
 
 /// `name_of` is a Python function of an index, which only an error calls.
 ManyOptions many_options(Name dtype, nb::handle name_of) {
-  return {.dtype = parsed(dtype, parse_dtype), .name_of = [name_of](std::size_t index) {
-            std::string name;
-            with_gil([&] { name = nb::cast<std::string>(name_of(index)); });
-            return name;
-          }};
+  return {.dtype = parsed(dtype, parse_dtype), .name_of = named_in_python(name_of)};
 }
 
 std::vector<Input> inputs_of(nb::handle operands, Call& call) {
@@ -136,8 +132,8 @@ std::vector<Output> outputs_of(nb::handle targets, Call& call) {
   return outputs;
 }
 
-nb::object upload_many(PyEngine& self, nb::handle arrays, nb::handle convert, const Maybe& targets,
-                       Name dtype, nb::handle name_of, const CallArguments& arguments) {
+nb::object upload_many(PyEngine& self, nb::handle arrays, nb::handle convert, Name dtype,
+                       nb::handle name_of, const CallArguments& arguments) {
   const HostViews inputs(arrays, convert);
   const ManyOptions options = many_options(dtype, name_of);
   Call call(self, arguments);
@@ -145,16 +141,20 @@ nb::object upload_many(PyEngine& self, nb::handle arrays, nb::handle convert, co
   for (const nb::handle operand : inputs.converted) {
     call.borrow(operand);
   }
-  if (!targets) {
-    return to_python(call.run([&](Engine& engine, const CallOptions& how) {
-      return engine.upload_many(inputs.views, options, how);
-    }));
-  }
-  const std::vector<Output> outputs = outputs_of(*targets, call);
+  return to_python(call.run([&](Engine& engine, const CallOptions& how) {
+    return engine.upload_many(inputs.views, options, how);
+  }));
+}
+
+void upload_many_into(PyEngine& self, const nb::list& operands, const nb::list& targets,
+                      nb::handle name_of, const CallArguments& arguments) {
+  const ManyOptions options = many_options(std::nullopt, name_of);
+  Call call(self, arguments);
+  const std::vector<Input> inputs = inputs_of(operands, call);
+  const std::vector<Output> outputs = outputs_of(targets, call);
   call.run([&](Engine& engine, const CallOptions& how) {
-    engine.upload_many(inputs.views, outputs, options, how);
+    engine.upload_many(inputs, outputs, options, how);
   });
-  return nb::none();
 }
 
 nb::object download_many(PyEngine& self, const nb::list& operands, const Maybe& targets, Name dtype,
@@ -220,8 +220,9 @@ void bind_transfers(nb::class_<PyEngine>& engine) {
       .def("download_many_async", download_many_async, "arrays"_a, "out"_a, "name_of"_a, "call"_a)
       .def("copy_rows", copy_rows, "source"_a, "out"_a, "source_rows"_a.none(), "out_rows"_a.none(),
            "call"_a)
-      .def("upload_many", upload_many, "arrays"_a, "convert"_a, "out"_a.none(), "dtype"_a.none(),
-           "name_of"_a, "call"_a)
+      .def("upload_many", upload_many, "arrays"_a, "convert"_a, "dtype"_a.none(), "name_of"_a,
+           "call"_a)
+      .def("upload_many_into", upload_many_into, "arrays"_a, "out"_a, "name_of"_a, "call"_a)
       .def("download_many", download_many, "arrays"_a, "out"_a.none(), "dtype"_a.none(),
            "name_of"_a, "call"_a);
 }

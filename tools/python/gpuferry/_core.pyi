@@ -366,11 +366,13 @@ class Engine:
         self,
         arrays: Iterable[Any],
         convert: _Convert,
-        out: list[Operand] | None,
         dtype: str | None,
         name_of: Callable[[int], str],
         call: Call,
     ) -> Any: ...
+    def upload_many_into(
+        self, arrays: list[Operand], out: list[Operand], name_of: Callable[[int], str], call: Call
+    ) -> None: ...
     def download_many(
         self,
         arrays: list[Operand],

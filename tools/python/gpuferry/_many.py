@@ -58,27 +58,16 @@ def paired_with(tree: Any, out: Any, dtype: DType | None) -> tuple[list[Data], l
         }
         faults = "; ".join(f"{fault} {listed(keys)}" for fault, keys in culprits.items() if keys)
         raise ValueError(f"{faults}. Give out the same keys as the data.")
-    _check_outputs(arrays, outputs)
-    return list(arrays.values()), [outputs[keys] for keys in arrays]
-
-
-def _check_outputs(arrays: dict[Keys, Data], outputs: dict[Keys, Data]) -> None:
-    """The engine cannot do so first where a tree takes several calls, as GPU sources do."""
-    misfits, read_only = [], []
-    for keys, out in outputs.items():
-        shape, room = getattr(arrays[keys], "shape", None), getattr(out, "shape", None)
-        if shape != room and shape is not None and room is not None:
-            misfits.append(f"{_name_of(keys)} is {tuple(shape)} and its output {tuple(room)}")
-        elif isinstance(out, np.ndarray) and not out.flags.writeable:
-            read_only.append(keys)
-    if misfits:
-        raise ValueError(
-            f"the shapes differ: {_some(misfits)}. Give outputs of the arrays' shapes."
-        )
+    read_only = [
+        keys
+        for keys, each in outputs.items()
+        if isinstance(each, np.ndarray) and not each.flags.writeable
+    ]
     if read_only:
         raise ValueError(
             f"out is read-only at {listed(read_only)}. Give arrays that can be written."
         )
+    return list(arrays.values()), [outputs[keys] for keys in arrays]
 
 
 def arrays_to_fill(out: Any) -> dict[Keys, Data]:
@@ -98,12 +87,8 @@ def arrays_to_fill(out: Any) -> dict[Keys, Data]:
 
 
 def listed(culprits: list[Keys]) -> str:
-    return _some(list(map(_name_of, culprits)))
-
-
-def _some(culprits: list[str]) -> str:
     more = f" and {len(culprits) - _MAX_CULPRITS} more" if len(culprits) > _MAX_CULPRITS else ""
-    return ", ".join(culprits[:_MAX_CULPRITS]) + more
+    return ", ".join(map(_name_of, culprits[:_MAX_CULPRITS])) + more
 
 
 def transfer_tree(
@@ -138,7 +123,9 @@ def transfer_arrays(
         sources = [readable(each, call) for each in arrays]
         return engine.download_many(sources, targets, dtype, name_of, call)
     convert = functools.partial(readable_on_host, call=call)
-    return engine.upload_many(arrays, convert, targets, dtype, name_of, call)
+    if targets is None:
+        return engine.upload_many(arrays, convert, dtype, name_of, call)
+    return engine.upload_many_into(list(map(convert, arrays)), targets, name_of, call)
 
 
 def queue_downloads(
@@ -159,7 +146,7 @@ def _upload_flat(
     values: Any = tree.values() if type(tree) is dict else tree if type(tree) is list else ()
     if type(next(iter(values), None)) is np.ndarray:
         with contextlib.suppress(TypeError):
-            results = engine.upload_many(values, _refuse, None, dtype, name_of, call)
+            results = engine.upload_many(values, _refuse, dtype, name_of, call)
             return results if values is tree else dict(zip(tree, results, strict=True))
     return None
 

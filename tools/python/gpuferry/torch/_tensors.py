@@ -7,7 +7,6 @@ import torch
 
 from .. import _core
 from .._arguments import DType, Place, dtype_name, own_dtype_name
-from .._core import is_plain_tensor
 from .._operands import Data
 
 
@@ -66,17 +65,6 @@ def in_memory_order(source: Data, target: Data) -> tuple[Data, Data]:
     if source.shape != target.shape or source.dtype != target.dtype:
         return source, target
     return source.detach().permute(order), target.permute(order)
-
-
-def read_first(pairs: list[tuple[Data, Data]]) -> list[tuple[Data, Data]]:
-    """For copies that are made in turn: a source that an earlier one may overwrite is cloned."""
-    written, safe = set(), []
-    for source, target in pairs:
-        is_at_risk = is_plain_tensor(source) and source.untyped_storage().data_ptr() in written
-        safe.append((source.detach().clone() if is_at_risk else source, target))
-        if is_plain_tensor(target):
-            written.add(target.untyped_storage().data_ptr())
-    return safe
 
 
 class Untied(NamedTuple):

@@ -21,8 +21,8 @@ from .._many import (
 )
 from .._operands import Data, is_paths
 from .._trees import is_branch, take_apart
-from ._placement import CPU, Placement, gpu_of, named_device, place_call
-from ._tensors import empty_like, in_memory_order, new_tensors, overwritten, read_first, untied
+from ._placement import CPU, gpu_of, named_device, place_call
+from ._tensors import empty_like, in_memory_order, new_tensors, overwritten, untied
 
 
 def upload(
@@ -209,8 +209,9 @@ def _transfer_tree(
 ) -> Any:
     leaves = _Leaves.of(tree, out, dtype)
     sources, targets = leaves.sources, leaves.targets
+    engine = default_engine._native or default_engine._start()
     if dtype is None:  # Its leaves, without their ties, may suit the short path.
-        moved = (default_engine._native or default_engine._start()).transfer_tensors(
+        moved = engine.transfer_tensors(
             sources,
             targets,
             to,
@@ -227,25 +228,7 @@ def _transfer_tree(
     else:
         outputs = list(map(overwritten, targets))
     pairs = list(map(in_memory_order, sources, outputs))
-    _transfer_pairs(pairs, leaves.name_of, where, non_blocking)
+    sources, outputs = [source for source, _ in pairs], [output for _, output in pairs]
+    call = where.call(non_blocking)
+    transfer_arrays(engine, sources, outputs, None, leaves.name_of, where.result_place, call)
     return leaves.result(targets)
-
-
-def _transfer_pairs(
-    pairs: list[tuple[Data, Data]], name_of: NameOf, where: Placement, non_blocking: bool
-) -> None:
-    """An upload's sources that are on a GPU already are copied there, after the others."""
-    to, call = where.result_place, where.call(non_blocking)
-    crossing, sources, targets, resident = [], [], [], []
-    for index, (source, target) in enumerate(pairs):
-        if to == "host" or gpu_of(source) is None:
-            crossing.append(index)
-            sources.append(source)
-            targets.append(target)
-        else:
-            resident.append((source, target))
-    if crossing or not resident:
-        engine = default_engine._native or default_engine._start()
-        transfer_arrays(engine, sources, targets, None, lambda at: name_of(crossing[at]), to, call)
-    for source, target in read_first(resident):
-        default_engine._transfer(source, target, transfer_form(target.dtype), to, call)
