@@ -1,6 +1,7 @@
-"""The row that reads array files onto the GPU."""
+"""The rows that read array files onto the GPU."""
 
 import contextlib
+import functools
 import itertools
 import json
 import os
@@ -12,6 +13,7 @@ import numpy as np
 
 from .apart import Apart
 from .bench import Bench, Row
+from .cores import confined_to
 from .sources import COLUMNS, CORES, GIBIBYTE, GpuArray, PeerArray, require_equal, side_by_side
 from .timing import Trial
 from .transfer_rows import tuned_upload
@@ -51,6 +53,29 @@ def load(bench: Bench, row: Row) -> None:
             theirs = row.add_outcome(name, process.attempt(make_trial, files[kind], *more))
             process.close()
             row.score(f"gpuferry, {kind}", theirs / ours[kind], name, at_least=1)
+
+
+def load_2_cores(bench: Bench, row: Row) -> None:
+    bench.require_gpu()
+    row.describe("a cached file of 1 GiB to the GPU, on 2 cores", 4 * GIBIBYTE)
+    link = bench.link_ms("up", 4 * GIBIBYTE)
+    with tempfile.TemporaryDirectory() as folder:
+        with confined_to(2):
+            process = Apart(bench, "cupy")
+        with contextlib.closing(process):
+            files = _write_files(bench, folder)
+            process.await_start()
+            theirs = row.add_outcome("KvikIO, npy", process.attempt(_with_kvikio, files["npy"]))
+
+        def trial(paths: list[str]) -> Trial:
+            return _trial(bench, paths, gf.Engine("cuda").load)
+
+        for kind, paths in files.items():
+            name = f"gpuferry, {kind}"
+            with confined_to(2):
+                ours = row.add(name, functools.partial(trial, paths))
+            row.score(name, link / ours, "link", at_least=0.45)
+            row.score(name, theirs / ours, "KvikIO, npy", at_least=1.8)
 
 
 def _write_files(bench: Bench, folder: str) -> dict[str, list[str]]:

@@ -8,9 +8,11 @@
 
 namespace gpuferry::detail {
 
-NarrowedIntegers::NarrowedIntegers(Device& device, const std::byte* data, const Tiling& tiling,
-                                   CopyLoop loop, NarrowingTuner* tuner)
+NarrowedIntegers::NarrowedIntegers(Device& device, const IndexedSource& source,
+                                   const std::byte* data, const Tiling& tiling, CopyLoop loop,
+                                   NarrowingTuner* tuner)
     : device_(device),
+      source_(source),
       data_(data),
       tiling_(tiling),
       matrix_(tiling.matrix()),
@@ -43,11 +45,21 @@ std::optional<Piece> NarrowedIntegers::next(std::size_t target_bytes) {
 
 Filled NarrowedIntegers::fill(const Piece& piece, std::span<std::byte> target) {
   Slice& filled = slice(std::any_cast<std::size_t>(piece.token));
-  const std::span in(data_ + matrix_.bytes(filled.first), piece.max_bytes);
-  if (filled.tries) {
-    filled.form = narrow_slice(loop_, in, matrix_.element_size, target.data());
+  if (!filled.tries) {
+    source_.read(filled.first, target.first(piece.max_bytes));
+  } else if (data_ != nullptr) {
+    filled.form = narrow_slice(loop_, {data_ + matrix_.bytes(filled.first), piece.max_bytes},
+                               matrix_.element_size, target.data());
   } else {
-    copy_by(loop_, target.data(), in.data(), in.size());
+    // The slice stays in the core's cache. That copy is wasted on integers of a wide range.
+    thread_local std::vector<std::byte> values;
+    values.resize(std::max(values.size(), piece.max_bytes));
+    const std::span read(values.data(), piece.max_bytes);
+    source_.read(filled.first, read);
+    filled.form = narrow_slice(loop_, read, matrix_.element_size, target.data());
+    if (filled.form.size == 0 && tuner_ != nullptr) {
+      tries_ = false;
+    }
   }
   return {.rows = filled.form.count, .bytes = piece.max_bytes};
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -14,18 +15,20 @@
 
 namespace gpuferry::detail {
 
-/// Integers in dense host memory, as both the source and the decoder of a pipeline. A worker writes
+/// Integers on the host, as both the source and the decoder of a pipeline. A worker writes
 /// a slice of small range to the front of its room in the ring, in fewer bytes. A kernel then reads
 /// it from there and widens it, in place of a copy. Other slices are copied as they are.
 ///
 /// The tiling is contiguous, and the GPU's kernels can read the ring. It borrows its arguments.
 class NarrowedIntegers final : public SerialSource, public Decoder {
  public:
-  /// With no `tuner`, every slice that can be is narrowed.
-  NarrowedIntegers(Device& device, const std::byte* data, const Tiling& tiling, CopyLoop loop,
-                   NarrowingTuner* tuner);
+  /// `data` is where the source's elements lie, if they are dense in memory, and else null. With no
+  /// `tuner`, every slice that can be is narrowed.
+  NarrowedIntegers(Device& device, const IndexedSource& source, const std::byte* data,
+                   const Tiling& tiling, CopyLoop loop, NarrowingTuner* tuner);
 
   [[nodiscard]] ArrayInfo info() const override;
+  [[nodiscard]] std::string name() const override { return source_.name(); }
   [[nodiscard]] std::optional<Piece> next(std::size_t target_bytes) override;
   Filled fill(const Piece& piece, std::span<std::byte> target) override;
 
@@ -50,6 +53,7 @@ class NarrowedIntegers final : public SerialSource, public Decoder {
   [[nodiscard]] std::size_t window_at(std::size_t position) const noexcept;
 
   Device& device_;
+  const IndexedSource& source_;
   const std::byte* data_;
   const Tiling& tiling_;
   const Matrix& matrix_;
@@ -62,7 +66,7 @@ class NarrowedIntegers final : public SerialSource, public Decoder {
   std::size_t cut_ = 0;
   std::int64_t cut_elements_ = 0;
   std::size_t windows_ = 0;
-  bool tries_ = true;
+  std::atomic<bool> tries_ = true;  ///< A worker may clear it.
 
   // For the thread that queues copies.
   std::size_t taken_ = 0;

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "engine/pipeline/waiting.hpp"
+#include "engine/trace/nvtx.hpp"
 #include "gpuferry/error.hpp"
 
 namespace gpuferry::detail {
@@ -34,10 +35,9 @@ Job::Job(std::shared_ptr<Runtime> runtime, const JobRequest& request)
       has_user_step_(request.needs.steps != nullptr) {
   const std::size_t bytes = operands_.input ? operands_.input->bytes() : 0;
   report_.expect_bytes(bytes);
-  RetireQueue& retired = *runtime_->retired();
-  retired.collect();
   if (!request.is_task) {
-    retired.throw_error_of_thread();
+    runtime_->retired()->collect();
+    runtime_->retired()->throw_error_of_thread();
   }
   const bool may_queue = can_queue(request.queueing);
   is_queued_ = may_queue && gpu_can_read_input();
@@ -74,7 +74,7 @@ Job::Job(std::shared_ptr<Runtime> runtime, const JobRequest& request)
   if (is_queued_ && operands_.input) {
     map_input();
   }
-  is_behind_caller_ = report_.is_read() && !is_queued_ && order_.is_known_busy();
+  is_behind_caller_ = !is_queued_ && order_.is_known_busy();
 }
 
 bool Job::can_queue(Queueing queueing) const {
@@ -182,6 +182,16 @@ void Job::await_caller_work() {
   wait_until([this] { return order_.work().is_done(); }, [this] { tick(); });
 }
 
+bool Job::has_gpu_to_itself() {
+  if (call_.non_blocking || has_user_step_ || is_engine_thread() || !device().is_gpu() ||
+      runtime_->retired()->size() != 0) {
+    return false;
+  }
+  const CallerWork work =
+      CallerStreams(*runtime_, call_).work_on({&device().device->info().ordinal, 1});
+  return work.queued.empty() && !work.is_incomplete && order_.work().is_done();
+}
+
 void Job::watch_caller() {
   if (is_behind_caller_ && order_.work().is_done()) {
     is_behind_caller_ = false;
@@ -235,11 +245,9 @@ Completion Job::finish() {
   }
   const std::size_t bytes = report_.input_bytes();
   Completion rest = pending_.hand_over(name_, std::max(bytes, written_.bytes), written_);
-  if (report_.is_read()) {
-    watch_caller();
-    report_.publish(devices_.name(), devices_.threads(),
-                    operands_.input ? &*operands_.input : nullptr, operands_.out_sink.get());
-  }
+  watch_caller();
+  report_.publish(devices_.name(), devices_.threads(),
+                  operands_.input ? &*operands_.input : nullptr, operands_.out_sink.get());
   return rest;
 }
 

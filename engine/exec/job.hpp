@@ -11,7 +11,6 @@
 #include "engine/exec/job_report.hpp"
 #include "engine/exec/operands.hpp"
 #include "engine/exec/pending_work.hpp"
-#include "engine/memory/copy_loop.hpp"
 #include "gpuferry/chunk.hpp"
 
 namespace gpuferry::detail {
@@ -31,7 +30,7 @@ struct JobRequest {
   CallerMemory memory{};
   InCapture in_capture = InCapture::refused;
   Queueing queueing = Queueing::none;  ///< What it asks for. `Job::is_queued` says what it got.
-  bool is_task = false;                ///< Its errors are kept for a `get` that may never come.
+  bool is_task = false;                ///< Its start has looked at the retire queue already.
 
   /// For an operation that can honour `CallOptions::non_blocking`.
   void allow_non_blocking() noexcept {
@@ -86,17 +85,15 @@ class Job {
   /// How much of its work on this device is timed.
   [[nodiscard]] GpuTiming timing(DeviceState& device) const noexcept;
 
-  /// For an operation whose own source or sink copies between memory and a ring. It returns the
-  /// loop to copy by, which each pass sets as it starts.
-  [[nodiscard]] const CopyLoop& tune_own_copies() { return own_loop_.emplace(); }
-  [[nodiscard]] std::optional<CopyLoop>& own_loop() noexcept { return own_loop_; }
-
   /// Orders one of the job's streams after what the caller had queued.
   void follow_caller(Stream stream);
   /// The same for the host, before it touches memory that the caller's queued work may be using.
   void await_caller();
   /// Waits on the host for all of that work, after which no stream of any GPU has to.
   void catch_up_with_caller();
+
+  /// Whether its caller is waiting for it, with no work queued on its GPU that the engine knows of.
+  [[nodiscard]] bool has_gpu_to_itself();
 
   /// Waits for earlier calls that may yet refuse a value of its input, and throws if one has.
   void require_sound_input() { require_sound_input(operands_); }
@@ -137,7 +134,6 @@ class Job {
   CallerOrder order_;
   PendingWork pending_{*runtime_, device(), order_, [this] { tick(); }};
   ByteRange written_;
-  std::optional<CopyLoop> own_loop_;
   bool is_queued_ = false;
   bool has_user_step_;
   bool is_behind_caller_ = false;  ///< Watched only for the report.

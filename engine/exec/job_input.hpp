@@ -8,6 +8,7 @@
 
 #include "engine/exec/memory_view.hpp"
 #include "engine/io/table/dataset.hpp"
+#include "engine/memory/copy_loop.hpp"
 #include "gpuferry/operand.hpp"
 
 namespace gpuferry::detail {
@@ -70,6 +71,9 @@ struct JobInput {
   std::shared_ptr<IndexedSource> indexed;
   std::shared_ptr<SerialSource> serial;
   DeviceSegments* segments = nullptr;
+
+  /// Of a source that copies into the ring by a tuned loop. The ring is sized to suit it.
+  std::optional<CopyLoop> fill_loop;
 
   std::shared_ptr<Source> given;  ///< The caller's source, whatever is read in its place.
   std::vector<Message> column_notes;

@@ -64,8 +64,9 @@ class Runtime {
   [[nodiscard]] const std::shared_ptr<RetireQueue>& retired() const noexcept { return retired_; }
   [[nodiscard]] MemcpyTuner& loops() noexcept { return loops_; }
   /// A reader that pulls sets the pace of its pass, so such passes are judged apart from the rest.
-  [[nodiscard]] NarrowingTuner& narrowing(bool is_pulled) noexcept {
-    return is_pulled ? pulled_narrowing_ : narrowing_;
+  /// So are inputs that the workers have to read or gather first.
+  [[nodiscard]] NarrowingTuner& narrowing(bool is_pulled, bool is_dense) noexcept {
+    return narrowing_[is_pulled ? 1 : 0][is_dense ? 1 : 0];
   }
   [[nodiscard]] CalibrationCache& calibration() noexcept { return calibration_; }
 
@@ -125,8 +126,7 @@ class Runtime {
   std::shared_ptr<HostPool> working_pool_;
   std::shared_ptr<HostPool> result_pool_;
   MemcpyTuner loops_{settings_.threads};
-  NarrowingTuner narrowing_;
-  NarrowingTuner pulled_narrowing_;
+  std::array<std::array<NarrowingTuner, 2>, 2> narrowing_;
   CalibrationCache calibration_{
       settings_.cache_dir,
       {settings_.cores, settings_.threads, settings_.chunk, settings_.host_memory}};

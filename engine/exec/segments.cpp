@@ -33,6 +33,8 @@ void HostSegments::add(const HostView& view) {
 
 void HostSegments::add(std::shared_ptr<IndexedSource> source) {
   const ArrayInfo array = source->info();
+  sources_.resize(dense_.size());
+  sources_.push_back(source.get());
   add(byte_count(array.shape, array.dtype),
       [source = std::move(source), size = size_of(array.dtype)](std::size_t offset,
                                                                 std::span<std::byte> target) {
@@ -61,8 +63,7 @@ void HostSegments::read(std::int64_t first, std::span<std::byte> target) const {
     if (dense == nullptr) {
       readers_[part.index](part.in_segment, {to, part.bytes});
     } else if (part.bytes >= min_streamed_segment) {
-      detail::copy_by(loop_ != nullptr ? *loop_ : CopyLoop::streaming, to, dense + part.in_segment,
-                      part.bytes);
+      detail::copy_by(loop_, to, dense + part.in_segment, part.bytes);
     } else {
       // The hardware cannot foresee where the next segment lies.
       __builtin_prefetch(dense_[std::min(part.index + 1, dense_.size() - 1)]);
@@ -71,6 +72,16 @@ void HostSegments::read(std::int64_t first, std::span<std::byte> target) const {
   };
   list_.for_each(static_cast<std::size_t>(first) * size_of(dtype_), target.size(), read_part);
   std::memset(target.data() + filled, 0, target.size() - filled);
+}
+
+FileRun HostSegments::file_run(std::size_t first) const {
+  FileRun run{size_of(dtype_)};  // Of padding.
+  list_.for_each(first, 1, [&](const SegmentList::Overlap& part) {
+    const IndexedSource* source = part.index < sources_.size() ? sources_[part.index] : nullptr;
+    run = source != nullptr ? file_run_of(*source, part.in_segment) : FileRun();
+    run.bytes = std::min(run.bytes, list_[part.index].bytes - part.in_segment);
+  });
+  return run;
 }
 
 void SegmentSink::write(std::int64_t first, std::span<const std::byte> data) {

@@ -8,6 +8,7 @@
 
 #include "engine/device/device.hpp"
 #include "engine/exec/memory_view.hpp"
+#include "engine/io/array/file_backed.hpp"
 #include "engine/memory/copy_loop.hpp"
 #include "engine/memory/device_buffer.hpp"
 #include "engine/memory/segment_list.hpp"
@@ -20,7 +21,7 @@ namespace gpuferry::detail {
 // which workers gather on the host, and copies or kernels gather and scatter on the device.
 
 /// Segments that the host reads, as one source of one dimension. Padding is read as zeros.
-class HostSegments final : public IndexedSource {
+class HostSegments final : public FileBacked {
  public:
   /// Fills `target`, which is not empty, from a segment's byte `offset` on. For any thread.
   using Reader = std::function<void(std::size_t offset, std::span<std::byte> target)>;
@@ -37,18 +38,20 @@ class HostSegments final : public IndexedSource {
   void add(std::size_t bytes, Reader reader);
 
   [[nodiscard]] const SegmentList& list() const noexcept { return list_; }
-  /// Long dense segments are copied by this loop, which it borrows, and until then by streaming.
-  void copy_by(const CopyLoop& loop) noexcept { loop_ = &loop; }
+  /// Long dense segments are copied by this loop.
+  void copy_by(CopyLoop loop) noexcept { loop_ = loop; }
 
   [[nodiscard]] ArrayInfo info() const override;
   void read(std::int64_t first, std::span<std::byte> target) const override;
+  [[nodiscard]] FileRun file_run(std::size_t first) const override;
 
  private:
   DType dtype_;
   SegmentList list_;
-  std::vector<const std::byte*> dense_;  ///< Null for a segment that has a reader.
-  std::vector<Reader> readers_;          ///< By segment, up to the last that has one.
-  const CopyLoop* loop_ = nullptr;
+  std::vector<const std::byte*> dense_;        ///< Null for a segment that has a reader.
+  std::vector<Reader> readers_;                ///< By segment, up to the last that has one.
+  std::vector<const IndexedSource*> sources_;  ///< Likewise. Their readers own them.
+  CopyLoop loop_ = CopyLoop::streaming;
 };
 
 /// Segments that the host writes, as one sink of one dimension. Padding is dropped.

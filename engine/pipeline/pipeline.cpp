@@ -76,7 +76,27 @@ void Pipeline::record_driver_poll() noexcept {
   }
 }
 
+// A worker that queued a copy meanwhile would only wait for the CUDA driver's lock.
+bool Pipeline::try_lending() {
+  Lender* const lender = spec_.upload.lender;
+  if (lender == nullptr) {
+    return false;
+  }
+  pump();
+  if (!lender->has_work(upload_.sent_bytes())) {
+    return false;
+  }
+  driver_present_until_.store(Clock::time_point::max(), std::memory_order_relaxed);
+  lender->work();
+  driver_present_until_.store(Clock::now() + tuning.driver_absence, std::memory_order_relaxed);
+  upload_.fill();
+  return true;
+}
+
 bool Pipeline::try_help(Clock::duration idle) {
+  if (try_lending()) {
+    return true;
+  }
   bool is_spared = spares_driver_ && is_helped_.load(std::memory_order_relaxed);
   if (is_spared && idle >= tuning.driver_patience) {
     is_helped_.store(false, std::memory_order_relaxed);

@@ -75,6 +75,7 @@ class Pipeline final : private WorkItem {
   bool help() noexcept override;
   bool work(Tasks tasks) noexcept;
   bool do_tasks(Tasks tasks);
+  bool try_lending();
   void record_driver_poll() noexcept;
   void throw_if_failed() const;
   void run_step(const InputChunk& input);

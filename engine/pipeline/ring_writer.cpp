@@ -29,13 +29,15 @@ void throw_short_source(const Source& source, std::uint64_t sent, std::uint64_t 
 }
 
 RingWriter::RingWriter(Device& device, SerialSource& source, std::span<std::byte> ring,
-                       const Tiling& tiling, const Slots& slots, std::size_t slice_bytes)
+                       const Tiling& tiling, const Slots& slots, std::size_t slice_bytes,
+                       Lender* lender)
     : device_(device),
       source_(source),
       tiling_(tiling),
       slots_(slots),
       slice_bytes_(slice_bytes),
       row_bytes_(row_bytes_of(source.info())),
+      lender_(lender),
       ring_(ring),
       slices_(
           std::min(tuning.max_slices, (tiling.matrix().bytes(tiling.size()) / slice_bytes) + 4)) {}
@@ -45,6 +47,11 @@ bool RingWriter::fill_one() {
   Slice* claimed = claim(piece);
   if (claimed == nullptr) {
     return false;
+  }
+  if (claimed->is_lent) {
+    claimed->filled = {static_cast<std::int64_t>(piece.max_bytes / row_bytes_), piece.max_bytes};
+    claimed->is_filled.store(true, std::memory_order_release);
+    return true;
   }
   const TraceRange range("fill", static_cast<std::int64_t>(piece.max_bytes));
   const Clock::time_point start = Clock::now();
@@ -71,7 +78,8 @@ RingWriter::Slice* RingWriter::claim(Piece& piece) {
       !cut()) {
     return nullptr;
   }
-  std::byte* room = take_room(unplaced_->max_bytes);
+  std::byte* room =
+      lent_ != nullptr ? const_cast<std::byte*>(lent_) : take_room(unplaced_->max_bytes);
   if (room == nullptr) {
     return nullptr;
   }
@@ -79,6 +87,7 @@ RingWriter::Slice* RingWriter::claim(Piece& piece) {
   unplaced_.reset();
   Slice& claimed = slice(index);
   claimed.room = {room, piece.max_bytes};
+  claimed.is_lent = lent_ != nullptr;
   claimed.room_end = ring_.head();
   claimed_.store(index + 1, std::memory_order_release);
   return &claimed;
@@ -115,6 +124,14 @@ bool RingWriter::cut() {
     const std::int64_t chunk = tiling_.index_at(cut_elements_);
     const std::int64_t end = tiling_.offset_of(chunk) + tiling_.tile(chunk).size();
     target = std::min(target, tiling_.matrix().bytes(end - cut_elements_));
+  }
+  if (lender_ != nullptr) {
+    const Lender::Offer offer = lender_->offer(offered_, target);
+    if (offer.bytes == 0) {
+      return false;
+    }
+    offered_ += target = offer.bytes;
+    lent_ = offer.data;
   }
   unplaced_ = next_piece(target);
   if (!unplaced_) {
@@ -159,9 +176,12 @@ std::span<const std::byte> RingWriter::ready(std::size_t limit) {
     } else if (bytes == 0) {
       start = next.room.data() + consumed_of_slice_;
       bytes = next.filled.bytes - consumed_of_slice_;
-    } else if (next.room.data() == start + bytes) {
+    } else if (next.room.data() == start + bytes && !next.is_lent) {
       bytes += next.filled.bytes;
     } else {
+      break;
+    }
+    if (next.is_lent) {  // A copy cannot leave its registration.
       break;
     }
   }
@@ -176,7 +196,7 @@ void RingWriter::consume(std::size_t bytes) {
     consumed_of_slice_ += taken;
     if (consumed_of_slice_ == next.filled.bytes) {
       finish_slice();
-    } else if (ring_.size() != 0) {
+    } else if (ring_.size() != 0 && !next.is_lent) {
       consumed_room_ = next.room_end - next.room.size() + consumed_of_slice_;
     }
   }

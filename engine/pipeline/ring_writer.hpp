@@ -7,6 +7,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/pipeline/lender.hpp"
 #include "engine/pipeline/ring.hpp"
 #include "engine/pipeline/slots.hpp"
 #include "engine/pipeline/tiling.hpp"
@@ -21,9 +22,9 @@ namespace gpuferry::detail {
 class RingWriter {
  public:
   /// With no ring the pieces are filled in place, in `slots`. The source then has to cut each
-  /// exactly as large as it is asked to, and fill all of it.
+  /// exactly as large as it is asked to, and fill all of it. `lender` may be null.
   RingWriter(Device& device, SerialSource& source, std::span<std::byte> ring, const Tiling& tiling,
-             const Slots& slots, std::size_t slice_bytes);
+             const Slots& slots, std::size_t slice_bytes, Lender* lender = nullptr);
 
   /// Claims a piece and fills it, if there is one and room for it. For any thread.
   bool fill_one();
@@ -58,6 +59,7 @@ class RingWriter {
  private:
   struct alignas(cache_line) Slice {
     std::span<std::byte> room;
+    bool is_lent = false;        ///< Its `room` is the lender's, and already filled.
     std::uint64_t room_end = 0;  ///< In the ring.
     Filled filled;
     std::atomic<bool> is_filled = false;
@@ -76,12 +78,15 @@ class RingWriter {
   const Slots& slots_;
   std::size_t slice_bytes_;
   std::size_t row_bytes_;
+  Lender* lender_;
   Ring ring_;
   std::vector<Slice> slices_;
 
   TryLock cutter_;
-  std::optional<Piece> unplaced_;  ///< Cut, and waiting for room.
-  std::int64_t cut_elements_ = 0;  ///< Counted when filling in place.
+  std::optional<Piece> unplaced_;    ///< Cut, and waiting for room.
+  std::uint64_t offered_ = 0;        ///< By the lender.
+  const std::byte* lent_ = nullptr;  ///< Where `unplaced_` lies, if it needs no room.
+  std::int64_t cut_elements_ = 0;    ///< Counted when filling in place.
   Clock::duration cutting_time_{};
   std::optional<Clock::time_point> starved_since_;
   std::atomic<std::uint64_t> claimed_ = 0;

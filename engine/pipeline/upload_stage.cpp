@@ -13,7 +13,7 @@ UploadStage::UploadStage(const Lane& lane, const UploadSpec& upload, bool knows_
       copies_(lane, Direction::upload) {
   if (upload.source != nullptr) {
     ring_writer_.emplace(lane.device, *upload.source, upload.ring, upload.tiling, slots_,
-                         upload.slice_bytes);
+                         upload.slice_bytes, upload.lender);
   } else if (upload.straight == nullptr && upload.decoder == nullptr &&
              upload.chunk_queue == nullptr) {
     marks_.push_back({total_, nullptr, true});

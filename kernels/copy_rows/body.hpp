@@ -16,7 +16,7 @@ template <class T>
 struct CopyRowsBody {
   using Shared = NoShared;
   static constexpr int min_resident = 2;
-  static constexpr int steps = 4;
+  static constexpr int steps = 8;
   static constexpr std::int64_t tile = std::int64_t{steps} * block_threads;
   static constexpr auto unit_bytes = static_cast<std::int64_t>(sizeof(T));
 

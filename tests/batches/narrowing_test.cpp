@@ -78,5 +78,24 @@ TEST_CASE("batches in order narrow integers of small range", "[batches][sanitize
   });
 }
 
+TEST_CASE("so do shuffled batches, of any array", "[batches][sanitize]") {
+  const TestArray table = numbered_rows({40'000, 32}, DType::int64);
+  on_each(gpu_targets(), [&](Rig& rig) {
+    for (const Form form : {Form::pageable, Form::strided, Form::indexed}) {
+      CAPTURE(form);
+      Engine engine = rig.engine({.threads = 3, .chunk = mib});
+      Placed from(rig, form, table);
+      RunReport report;
+      const BatchOptions options{.batch_size = 1000, .shuffle = true};
+      const std::vector<Batch> epoch =
+          rest_of(engine.batches({from.input()}, options, {.report = &report}).next_epoch());
+      const Ids ids = ids_of(rig, epoch);
+      CHECK(sorted(ids) == counting(40'000));
+      CHECK(same_bits(joined(rig, epoch), rows_of(table, ids)));
+      CHECK(report.wire_bytes <= report.bytes / 4);
+    }
+  });
+}
+
 }  // namespace
 }  // namespace gpuferry::testing

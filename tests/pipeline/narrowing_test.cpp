@@ -32,9 +32,16 @@ TEST_CASE("the smaller of two types is the one that crosses", "[narrowing][sanit
         const DeviceArray result = engine.upload(from.input(), {dtype}, {.report = &report});
         CHECK(same_values(content_of(rig, result), table.converted(dtype)));
         CHECK(report.bytes == table.bytes().size());
-        CHECK(report.wire_bytes == std::min(report.bytes, result.bytes()));
+        CHECK(report.wire_bytes ==
+              (form == Form::pinned ? report.bytes : std::min(report.bytes, result.bytes())));
       }
     }
+    Placed pinned(rig, Form::pinned, table);
+    RunReport report;
+    const DeviceArray result =
+        rig.engine({.threads = 12}).upload(pinned.input(), {DType::bfloat16}, {.report = &report});
+    CHECK(same_values(content_of(rig, result), table.converted(DType::bfloat16)));
+    CHECK(report.wire_bytes == result.bytes());
   });
 }
 
@@ -64,7 +71,9 @@ TEST_CASE("narrowed integers arrive bit for bit", "[narrowing][property]") {
     const Shape shape = s.dice.one_in(2) ? s.shape : Shape{s.dice.between(1, 60'000)};
     const TestArray array = packable(dtype, shape, s.dice.seed(), s.dice.pick(all_textures), false);
     Placed to(s.rig, s.to, TestArray(dtype, shape, s.layout), s.dice.seed());
-    s.rig.engine(s.options).copy(array.view(), to.output(), {.compress = true}, {});
+    Placed from(s.rig, s.dice.pick({Form::pageable, Form::strided, Form::indexed}), array,
+                s.dice.seed());
+    s.rig.engine(s.options).copy(from.input(), to.output(), {.compress = true}, {});
     CHECK(same_bits(to.content(), array));
   });
 }

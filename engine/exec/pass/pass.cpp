@@ -9,11 +9,7 @@
 namespace gpuferry::detail {
 namespace {
 
-TransferKind kind_of(Job& job, const PassSpec& spec, const PassPlan& plan) {
-  if (job.own_loop()) {
-    return {job.name(), plan.in == Route::staged, plan.out == Route::staged, false,
-            spec.input.bytes()};
-  }
+TransferKind kind_of(const PassSpec& spec, const PassPlan& plan) {
   TransferKind kind{.work = plan.has_integers ? "integers" : spec.name,
                     .fills = plan.in == Route::staged && spec.input.plain() != nullptr,
                     .drains = plan.out == Route::staged && spec.target->plain() != nullptr,
@@ -31,10 +27,7 @@ TransferKind kind_of(Job& job, const PassSpec& spec, const PassPlan& plan) {
 }  // namespace
 
 Pass::Pass(Job& job, const PassSpec& spec, const PassPlan& plan)
-    : job_(job), plan_(plan), loop_(job.runtime().loops(), kind_of(job, spec, plan)) {
-  if (job.own_loop()) {
-    *job.own_loop() = loop_;
-  }
+    : job_(job), plan_(plan), loop_(job.runtime().loops(), kind_of(spec, plan)) {
   await_caller();
   if (plan.is_shared) {
     job.devices().record_shared_pass();
@@ -62,7 +55,7 @@ Pass::Pass(Job& job, const PassSpec& spec, const PassPlan& plan)
 
 Pass::Pass(Job& job, const PassSpec& spec, const PassPlan& plan, const LaneMemory& memory,
            Stream reader)
-    : job_(job), plan_(plan), loop_(job.runtime().loops(), kind_of(job, spec, plan)) {
+    : job_(job), plan_(plan), loop_(job.runtime().loops(), kind_of(spec, plan)) {
   await_caller();
   loop_.restart();
   lanes_.emplace_back(LaneContext{job, spec, plan, *plan.memory.device, memory, loop_, reader});

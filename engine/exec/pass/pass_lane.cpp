@@ -3,6 +3,7 @@
 #include "engine/codec/migration.hpp"
 #include "engine/codec/narrowed_integers.hpp"
 #include "engine/codec/packed_decoder.hpp"
+#include "engine/codec/pinned_gather.hpp"
 #include "engine/io/array/host_view_io.hpp"
 #include "engine/pipeline/dense_memory.hpp"
 #include "engine/pipeline/tuning.hpp"
@@ -29,6 +30,9 @@ PassLane::PassLane(const LaneContext& context)
 void PassLane::finish(const std::function<void()>& tick) {
   const Clock::time_point settled = Clock::now();
   step_.end(lane_.compute);
+  if (registered_) {
+    registered_->finish();
+  }
   if (compute_) {
     wait_until([this] { return device_.is_idle(lane_.compute); }, tick);
     tail_ = Clock::now() - settled;
@@ -108,12 +112,20 @@ UploadSpec PassLane::bind_input() {
   } else if (plan_.in == Route::packed) {
     decoder_ = std::make_unique<PackedDecoder>(lane_, lease(unpacking_, StreamRole::unpack, true),
                                                *input.packed(), memory.slots(plan_.packed_slots));
-  } else if (plan_.in == Route::straight) {
+  } else if (plan_.in == Route::straight && input.plain() != nullptr) {
     upload.straight = input.plain();
+  } else if (plan_.in == Route::straight) {
+    decoder_ = std::make_unique<PinnedGather>(device_, input.memory->device_view(input.info.layout),
+                                              input.memory->span());
+  } else if (registers_file()) {
+    upload.source = &bind_source(nullptr);
+    upload.lender = &registered_.emplace(context_.job, *source_, input.bytes(), lane_.upload);
   } else if (narrows_integers()) {
-    NarrowingTuner& tuner = context_.job.runtime().narrowing(plan_.is_pulled);
-    auto integers = std::make_unique<NarrowedIntegers>(
-        device_, input.plain(), plan_.tiling, context_.loop, spec_.compress ? nullptr : &tuner);
+    NarrowingTuner& tuner =
+        context_.job.runtime().narrowing(plan_.is_pulled, input.plain() != nullptr);
+    auto integers =
+        std::make_unique<NarrowedIntegers>(device_, indexed_source(), input.plain(), plan_.tiling,
+                                           context_.loop, spec_.compress ? nullptr : &tuner);
     upload.source = integers.get();
     decoder_ = std::move(integers);
   } else if (plan_.in == Route::staged || plan_.in == Route::on_cpu) {
@@ -130,28 +142,39 @@ bool PassLane::narrows_integers() const {
          spec_.compress.value_or(spec_.input.bytes() >= tuning.min_narrowed);
 }
 
+bool PassLane::registers_file() {
+  const JobInput& input = spec_.input;
+  return plan_.in == Route::staged && input.indexed && !plan_.is_pulled && !plan_.is_shared &&
+         plan_.tiling.is_contiguous() && !spec_.compress.value_or(false) &&
+         RegisteredFile::suits(context_.job, *input.indexed, input.bytes());
+}
+
 SerialSource& PassLane::bind_source(const ChunkQueue* queue) {
   const JobInput& input = spec_.input;
-  if (input.serial) {
-    return rewound(*input.serial);
-  }
+  return input.serial ? rewound(*input.serial)
+                      : tiled_.emplace(indexed_source(), plan_.tiling, queue);
+}
+
+const IndexedSource& PassLane::indexed_source() {
+  const JobInput& input = spec_.input;
   source_ = input.indexed;
   if (const std::byte* data = input.plain()) {
     source_ = std::make_shared<DenseSource>(data, spec_.matrix, context_.loop);
   } else if (input.memory) {
     source_ = host_view_source(input.memory->host_view(), input.info.layout);
   }
-  return tiled_.emplace(*source_, plan_.tiling, queue);
+  return *source_;
 }
 
 // A ring that is to stay in the shared cache has to be small.
 std::span<std::byte> PassLane::in_ring() const {
   const std::span<std::byte> whole = context_.memory.in_ring;
-  const bool uses_loop = spec_.input.plain() != nullptr || context_.job.own_loop();
-  if (context_.loop != CopyLoop::demoted || !uses_loop || decoder_) {
+  const JobInput& input = spec_.input;
+  if ((input.plain() != nullptr ? context_.loop : input.fill_loop) != CopyLoop::demoted ||
+      decoder_) {
     return whole;
   }
-  const std::size_t parts = spec_.input.bytes() > tuning.short_transfer ? 2 : 1;
+  const std::size_t parts = input.bytes() > tuning.short_transfer ? 2 : 1;
   return whole.first(std::min(whole.size(), parts * tuning.demoted_ring));
 }
 

@@ -6,6 +6,7 @@
 #include "engine/codec/packing_encoder.hpp"
 #include "engine/exec/pass/lane_sharing.hpp"
 #include "engine/exec/pass/pass_step.hpp"
+#include "engine/exec/pass/registered_file.hpp"
 #include "engine/pipeline/pipeline.hpp"
 #include "engine/pipeline/tiled_source.hpp"
 
@@ -46,7 +47,9 @@ class PassLane {
   void record_path(Route route, const std::optional<MemoryView>& memory) const;
   [[nodiscard]] UploadSpec bind_input();
   [[nodiscard]] bool narrows_integers() const;
+  [[nodiscard]] bool registers_file();
   [[nodiscard]] SerialSource& bind_source(const ChunkQueue* queue);
+  [[nodiscard]] const IndexedSource& indexed_source();
   [[nodiscard]] std::span<std::byte> in_ring() const;
   [[nodiscard]] std::optional<DownloadSpec> bind_output();
   [[nodiscard]] Sink& bind_sink();
@@ -70,6 +73,7 @@ class PassLane {
   std::optional<Streams::Lease> compute_;
   std::optional<Streams::Lease> download_;
   Lane lane_ = lease_streams();
+  std::optional<RegisteredFile> registered_;
   PipelineSpec pipeline_spec_{bind_input(), plan_.has_step ? &step_ : nullptr, bind_output(),
                               spec_.name};
   Pipeline pipeline_{lane_, context_.job.runtime().workers(), pipeline_spec_};

@@ -5,6 +5,7 @@
 #include <bit>
 
 #include "engine/codec/packed_decoder.hpp"
+#include "engine/codec/pinned_gather.hpp"
 #include "engine/core/compose.hpp"
 #include "engine/core/dtype_traits.hpp"
 #include "engine/pipeline/ring_writer.hpp"
@@ -46,8 +47,12 @@ Route route_in(const PassSpec& spec, const DeviceState& device, std::size_t limi
       contiguous && packed != nullptr && packed_slot_bytes(*packed, limit) != 0) {
     return Route::packed;
   }
-  const bool straight = contiguous && input.plain() != nullptr && needs_no_staging(*input.memory);
-  return straight ? Route::straight : Route::staged;
+  const bool straight = input.plain() != nullptr
+                            ? needs_no_staging(*input.memory)
+                            : input.memory && input.memory->can_be_mapped() &&
+                                  device.device->info().reads_pinned &&
+                                  PinnedGather::suits(input.memory->device_view(input.info.layout));
+  return straight && contiguous ? Route::straight : Route::staged;
 }
 
 Route route_out(const PassSpec& spec, const DeviceState& device, bool contiguous) {
@@ -236,9 +241,8 @@ const PassPlan& PassPlanner::lay_out(const Tiling& tiling, std::int64_t max_slot
       spec_.limits.scratch_arrays * round_up(std::max(in_bytes, out_bytes), device_alignment);
 
   plan_.tiling = tiling;
-  plan_.has_integers = plan_.in == Route::staged && input.plain() != nullptr &&
-                       is_integer(input.info.dtype) && size_of(input.info.dtype) > 1 &&
-                       tiling.is_contiguous() && !plan_.is_shared;
+  plan_.has_integers = plan_.in == Route::staged && !input.serial && is_integer(input.info.dtype) &&
+                       size_of(input.info.dtype) > 1 && tiling.is_contiguous() && !plan_.is_shared;
   if (plan_.summary_bytes != 0) {
     plan_.memory.out_ring = ring_need(plan_.summary_matrix(), plan_.summary_bytes);
   }

@@ -54,7 +54,7 @@ enum class Route : std::uint8_t {
   none,       ///< Of the output: there is none.
   resident,   ///< Dense in the device's memory.
   scattered,  ///< `DeviceSegments`: in the device's memory but not dense.
-  straight,   ///< In host memory that is copied without staging.
+  straight,   ///< In host memory that is copied, or gathered by a kernel, without staging.
   on_cpu,     ///< Read into, or written from, the CPU device's own memory.
   staged,     ///< Through a ring.
   packed,     ///< Of the input: copied as it lies, and unpacked by the GPU.

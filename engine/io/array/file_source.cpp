@@ -46,6 +46,12 @@ void FileSource::read(std::int64_t first, std::span<std::byte> target) const {
   }
 }
 
+FileRun FileSource::file_run(std::size_t first) const {
+  const std::int64_t offset = offset_ + static_cast<std::int64_t>(first);
+  return {static_cast<std::size_t>(offset_of(elements_) - offset),
+          inspector_ || array_.byte_swapped ? nullptr : input_.get(), offset};
+}
+
 std::shared_ptr<const InputFile> FileSource::defer_checks() {
   checks_each_read_ = false;
   return input_;

@@ -7,8 +7,7 @@
 #include <span>
 #include <string>
 
-#include "engine/io/file/input_file.hpp"
-#include "gpuferry/source.hpp"
+#include "engine/io/array/file_backed.hpp"
 
 namespace gpuferry {
 struct RawOptions;
@@ -22,9 +21,9 @@ struct RawArray {
   bool byte_swapped = false;
 };
 
-/// An array at an offset of a regular file. It reads with pread, since a mapping would turn a file
-/// that shrinks into SIGBUS.
-class FileSource final : public IndexedSource {
+/// An array at an offset of a regular file. The host reads it with pread, since a mapping would
+/// turn a file that shrinks into SIGBUS.
+class FileSource final : public FileBacked {
  public:
   /// Sees each run of bytes as it is stored, and its offset in the file.
   using Inspector = std::function<void(std::int64_t, std::span<const std::byte>)>;
@@ -36,6 +35,7 @@ class FileSource final : public IndexedSource {
   [[nodiscard]] ArrayInfo info() const override { return array_.info; }
   [[nodiscard]] std::string name() const override { return name_; }
   void read(std::int64_t first, std::span<std::byte> target) const override;
+  [[nodiscard]] FileRun file_run(std::size_t first) const override;
 
   /// Stops checking for changes after each read, which costs a system call. The caller is to check
   /// the returned file once, before it uses what was read.

@@ -6,6 +6,7 @@
 #include <utility>
 
 #include "engine/io/array/element_run.hpp"
+#include "engine/io/array/file_backed.hpp"
 #include "engine/io/array/reordered_source.hpp"
 #include "engine/io/array/spill.hpp"
 #include "engine/io/array/streamed_array.hpp"
@@ -59,13 +60,17 @@ class IndexedPart {
     widen(*source_, narrow, own_, target, wide_);
   }
 
+  [[nodiscard]] FileRun file_run(std::size_t first) const {
+    return own_ == wide_ ? file_run_of(*source_, first) : FileRun();
+  }
+
  private:
   std::shared_ptr<IndexedSource> source_;
   DType own_;
   DType wide_;
 };
 
-class JoinedIndexed final : public IndexedSource {
+class JoinedIndexed final : public FileBacked {
  public:
   JoinedIndexed(const Parts& parts, std::string name)
       : info_(joined_info(parts)), name_(std::move(name)) {
@@ -90,6 +95,15 @@ class JoinedIndexed final : public IndexedSource {
       first += static_cast<std::int64_t>(bytes / size);
       target = target.subspan(bytes);
     }
+  }
+
+  [[nodiscard]] FileRun file_run(std::size_t first) const override {
+    const std::size_t size = size_of(info_.dtype);
+    const auto end = std::ranges::upper_bound(starts_, static_cast<std::int64_t>(first / size));
+    const auto part = static_cast<std::size_t>(end - starts_.begin()) - 1;
+    FileRun run = parts_[part].file_run(first - (static_cast<std::size_t>(starts_[part]) * size));
+    run.bytes = std::min(run.bytes, (static_cast<std::size_t>(*end) * size) - first);
+    return run;
   }
 
  private:

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <fmt/format.h>
 #include <poll.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cctype>
@@ -11,6 +12,7 @@
 #include <utility>
 
 #include "engine/io/file/file_pool.hpp"
+#include "engine/memory/sizes.hpp"
 #include "gpuferry/error.hpp"
 
 namespace gpuferry::detail {
@@ -131,6 +133,24 @@ std::size_t File::read_at(std::int64_t offset, std::span<std::byte> target) cons
     rest = rest.subspan(static_cast<std::size_t>(count));
   }
   return target.size() - rest.size();
+}
+
+// It covers whole huge pages, so that the kernel can map a large folio in one step.
+std::shared_ptr<const std::byte> File::map(std::int64_t offset, std::size_t bytes) const {
+  if (pooled_) {
+    return pooled_->get()->map(offset, bytes);
+  }
+  const std::size_t lead = static_cast<std::size_t>(offset) % huge_page_size;
+  const std::size_t size = round_up(lead + bytes, huge_page_size);
+  void* start = ::mmap(nullptr, size, PROT_READ, MAP_SHARED, descriptor_,
+                       offset - static_cast<std::int64_t>(lead));
+  if (start == MAP_FAILED) {
+    return nullptr;
+  }
+  ::madvise(start, size, MADV_DONTFORK);
+  ::madvise(start, size, MADV_HUGEPAGE);
+  return {static_cast<const std::byte*>(start) + lead,
+          [start, size](const std::byte* /*data*/) { ::munmap(start, size); }};
 }
 
 void File::write_at(std::int64_t offset, std::span<const std::byte> data) const {

@@ -48,7 +48,8 @@ class File {
   /// Another descriptor for standard input or output.
   [[nodiscard]] static File duplicate(int descriptor, std::string name);
 
-  /// Leaves the descriptor of a regular file to a pool. Only `status` and `read_at` work after it.
+  /// Leaves the descriptor of a regular file to a pool. Only `status`, `read_at` and `map` work
+  /// after it.
   void move_into(std::shared_ptr<FilePool> pool);
 
   /// Null unless it has been moved into one.
@@ -61,6 +62,10 @@ class File {
 
   /// Returns the bytes read, which fall short only at the end of the file. Thread-safe.
   [[nodiscard]] std::size_t read_at(std::int64_t offset, std::span<std::byte> target) const;
+
+  /// These bytes in a read-only mapping of their own, or null where that is refused. Reading it on
+  /// the host raises SIGBUS if the file shrinks.
+  [[nodiscard]] std::shared_ptr<const std::byte> map(std::int64_t offset, std::size_t bytes) const;
 
   /// Thread-safe.
   void write_at(std::int64_t offset, std::span<const std::byte> data) const;

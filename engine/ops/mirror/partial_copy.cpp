@@ -271,7 +271,8 @@ class PartialCopy {
                     .input = input,
                     .matrix = matrix,
                     .target = &target,
-                    .out_matrix = matrix});
+                    .out_matrix = matrix,
+                    .compress = false});
   }
 
   /// One kernel reads the elements over the link, so there are no chunks for a pass to move.

@@ -74,6 +74,14 @@ std::optional<Quantizer> quantizer_for(const std::optional<Range>& range, DType 
   throw Error(ErrorKind::data, fmt::format("{}the value at {} {}.", prefix, place, cause));
 }
 
+/// Fewer cores than these convert pinned memory more slowly than the link carries it unconverted.
+bool is_quicker_as_it_lies(Job& job) {
+  constexpr int threads_to_outrun_link = 12;
+  const JobInput& input = job.input();
+  return input.plain() != nullptr && input.memory->kind() == MemoryKind::pinned &&
+         job.devices().threads() < threads_to_outrun_link;
+}
+
 InputNarrowing narrow_input(Job& job, DType to, Layout layout) {
   JobInput& input = job.input();
   job.report().record_narrowing(size_of(input.info.dtype) / size_of(to));
@@ -144,7 +152,7 @@ Array run_transfer(Job& job, const TransferOptions& options, ResultSegments* man
   }
 
   std::optional<InputNarrowing> narrowing;
-  if (!quantizer && shrinks_as(input, to, job.device())) {
+  if (!quantizer && shrinks_as(input, to, job.device()) && !is_quicker_as_it_lies(job)) {
     narrowing.emplace(narrow_input(job, to, options.layout));
   }
 

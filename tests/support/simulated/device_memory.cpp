@@ -1,6 +1,8 @@
 #include <fmt/format.h>
+#include <sys/mman.h>
 
 #include <algorithm>
+#include <cerrno>
 #include <cstring>
 #include <new>
 #include <utility>
@@ -14,6 +16,14 @@ Region new_region(std::size_t bytes, int gpu, std::align_val_t alignment) {
   std::shared_ptr<void> storage(::operator new(bytes, alignment),
                                 [alignment](void* block) { ::operator delete(block, alignment); });
   return {.range = {.start = storage.get(), .bytes = bytes}, .gpu = gpu, .storage = storage};
+}
+
+/// False for the part of a mapping that lies past its file's end, which a driver cannot lock.
+bool has_pages(detail::ByteRange range) {
+  constexpr int populate_for_reading = 22;  // MADV_POPULATE_READ
+  const std::size_t lead = range.begin() % 4096;
+  void* start = const_cast<char*>(static_cast<const char*>(range.start)) - lead;
+  return ::madvise(start, lead + range.bytes, populate_for_reading) == 0 || errno != EFAULT;
 }
 
 }  // namespace
@@ -107,7 +117,8 @@ bool SimulatedDevice::pin(detail::ByteRange range, detail::PinMode mode) {
   const auto lock = machine_->enter(gpu_, "pin");
   const bool is_read_only = mode == detail::PinMode::read_only;
   if (machine_->options.refuse_pin || (machine_->options.refuse_writable_pin && !is_read_only) ||
-      range.bytes == 0 || machine_->memory.find(range) != nullptr) {
+      range.bytes == 0 || machine_->memory.find(range) != nullptr ||
+      (is_read_only && !has_pages(range))) {
     return false;
   }
   add_pinned({.range = range, .is_read_only = is_read_only});
