@@ -8,6 +8,7 @@
 
 #include "engine/exec/memory_view.hpp"
 #include "engine/io/table/dataset.hpp"
+#include "engine/memory/copy_loop.hpp"
 #include "gpuferry/operand.hpp"
 
 namespace gpuferry::detail {
@@ -73,6 +74,9 @@ struct JobInput {
   DeviceSegments* segments = nullptr;
 
   std::shared_ptr<EncodedSource> encoded;  ///< The elements of `serial`, for a GPU to decode.
+
+  /// Of a source that copies into the ring by a tuned loop. The ring is sized to suit it.
+  std::optional<CopyLoop> fill_loop;
 
   std::shared_ptr<Source> given;  ///< The caller's source, whatever is read in its place.
   std::vector<Message> column_notes;

@@ -6,6 +6,7 @@
 #include "engine/exec/job_executor.hpp"
 #include "engine/exec/pass/pass.hpp"
 #include "engine/exec/segments.hpp"
+#include "engine/io/array/file_source.hpp"
 #include "engine/pipeline/tuning.hpp"
 #include "gpuferry/error.hpp"
 
@@ -111,14 +112,26 @@ csv::KeptRecords try_to_keep(Job& job, const csv::TextScan& scan) {
   }
 }
 
+/// A plain file is added as one, so that the pass may register it.
+void add_text(HostSegments& texts, const csv::TextState& table) {
+  const csv::StoredText& text = table.text;
+  const std::int64_t first = table.form->data.offset;
+  if (text.file) {
+    const RawArray bytes{{.dtype = DType::uint8, .shape = {table.data_bytes()}}};
+    texts.add(std::make_shared<FileSource>(text.file, text.start + first, bytes, table.form->name));
+    return;
+  }
+  texts.add(static_cast<std::size_t>(table.data_bytes()),
+            [&text, first](std::size_t offset, std::span<std::byte> target) {
+              text.read(first + static_cast<std::int64_t>(offset),
+                        {reinterpret_cast<char*>(target.data()), target.size()});
+            });
+}
+
 void run_scan(Job& job, csv::TextScan& scan, std::span<std::byte> records) {
   const auto texts = std::make_shared<HostSegments>(DType::uint8, device_alignment);
   for (const csv::TextScan::Table& table : scan.tables()) {
-    texts->add(static_cast<std::size_t>(table.state.data_bytes()),
-               [&state = table.state](std::size_t offset, std::span<std::byte> target) {
-                 state.text.read(state.form->data.offset + static_cast<std::int64_t>(offset),
-                                 {reinterpret_cast<char*>(target.data()), target.size()});
-               });
+    add_text(*texts, table.state);
   }
   const JobInput input(texts);
   if (input.is_empty()) {

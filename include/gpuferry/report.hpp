@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -69,6 +70,11 @@ struct RunReport {
   std::uint64_t gpu_blocks = 0;
   std::uint64_t host_blocks = 0;
 };
+
+/// Of this thread's last call that was given no `CallOptions::report`. Such a call only leaves a
+/// few figures, from which this is worked out now. So it has no notes, and no times by the GPU's
+/// clock.
+[[nodiscard]] std::optional<RunReport> last_run();
 
 /// One line: "cuda:0 (staged): 1 GiB in 21.3 ms, 50.4 GB/s, limited by link", and the stages.
 [[nodiscard]] std::string to_string(const RunReport& report);

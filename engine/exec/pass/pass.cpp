@@ -9,11 +9,7 @@
 namespace gpuferry::detail {
 namespace {
 
-TransferKind kind_of(Job& job, const PassSpec& spec, const PassPlan& plan) {
-  if (job.own_loop()) {
-    return {job.name(), plan.in == Route::staged, plan.out == Route::staged, false,
-            spec.input.bytes()};
-  }
+TransferKind kind_of(const PassSpec& spec, const PassPlan& plan) {
   TransferKind kind{.work = plan.has_integers ? "integers" : spec.name,
                     .fills = plan.in == Route::staged && spec.input.plain() != nullptr,
                     .drains = plan.out == Route::staged && spec.target->plain() != nullptr,
@@ -40,10 +36,7 @@ void make_room(Job& job, const JobInput& input, const MemoryNeed& need) {
 }  // namespace
 
 Pass::Pass(Job& job, const PassSpec& spec, const PassPlan& plan)
-    : job_(job), plan_(plan), loop_(job.runtime().loops(), kind_of(job, spec, plan)) {
-  if (job.own_loop()) {
-    *job.own_loop() = loop_;
-  }
+    : job_(job), plan_(plan), loop_(job.runtime().loops(), kind_of(spec, plan)) {
   await_caller();
   make_room(job, spec.input, plan.memory);
   if (plan.is_shared) {
@@ -72,7 +65,7 @@ Pass::Pass(Job& job, const PassSpec& spec, const PassPlan& plan)
 
 Pass::Pass(Job& job, const PassSpec& spec, const PassPlan& plan, const LaneMemory& memory,
            Stream reader)
-    : job_(job), plan_(plan), loop_(job.runtime().loops(), kind_of(job, spec, plan)) {
+    : job_(job), plan_(plan), loop_(job.runtime().loops(), kind_of(spec, plan)) {
   await_caller();
   loop_.restart();
   lanes_.emplace_back(LaneContext{job, spec, plan, *plan.memory.device, memory, loop_, reader});
