@@ -60,8 +60,9 @@ void add_content(const DataFile& file, const OpenOptions& options,
   if (place) {
     record_file(opened, file.path, {input.status().st_dev, input.status().st_ino}, file.is_named);
   }
+  const Dataset* previous = contents.files.empty() ? nullptr : contents.files.back().table.get();
   FileContent& content =
-      contents.files.emplace_back(open_file(std::move(input), file.path, options));
+      contents.files.emplace_back(open_file(std::move(input), file.path, options, previous));
   content.opened = place;
   append(opened.notes, content.notes);
   for (const std::filesystem::path& shard : content.shards) {

@@ -123,11 +123,8 @@ FileContent open_gzip(FileToOpen& file) {
 }
 
 FileContent open_parquet(FileToOpen& file) {
-  if (!file.input.is_regular()) {
-    throw_bad_content(file.input,
-                      "is Parquet in a pipe, and Parquet is read from its end. Name the file.");
-  }
-  return {.name = file.input.name(), .table = parquet_dataset(file.path, file.options.parquet)};
+  return {.name = file.input.name(),
+          .table = parquet_dataset(file.input, file.path, file.options.parquet, file.previous)};
 }
 
 FileContent open_safetensors(FileToOpen& file) {
@@ -372,7 +369,7 @@ std::span<const FileFormat> file_formats() {
 }
 
 FileContent open_file(InputFile input, const std::filesystem::path& path,
-                      const OpenOptions& options) {
+                      const OpenOptions& options, const Dataset* previous) {
   if (options.raw) {
     FileContent content{input.name()};
     InputFile whole = seekable(std::move(input), "");
@@ -384,7 +381,7 @@ FileContent open_file(InputFile input, const std::filesystem::path& path,
   if (start.empty()) {
     throw_bad_content(input, "is empty (0 bytes). Check the program that wrote it.");
   }
-  FileToOpen file{std::move(input), std::move(start), path, options};
+  FileToOpen file{std::move(input), std::move(start), path, options, previous};
   const FileFormat* format = input_format(file);
   if (format == nullptr) {
     return open_text(file);

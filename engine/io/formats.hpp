@@ -42,6 +42,7 @@ struct FileToOpen {
   std::string start;  ///< The first bytes, which have been taken from `input`.
   const std::filesystem::path& path;
   const OpenOptions& options;
+  const Dataset* previous;  ///< The table of the file before it, or null.
 };
 
 /// What a file's name says about it. That decides whether a folder or a glob includes the file.
@@ -92,7 +93,7 @@ struct FileFormat {
 
 /// Finds the format of a file and reads its header. With `options.raw` the file has no format.
 [[nodiscard]] FileContent open_file(InputFile input, const std::filesystem::path& path,
-                                    const OpenOptions& options);
+                                    const OpenOptions& options, const Dataset* previous);
 
 /// Returns a row that has `create`, or throws.
 [[nodiscard]] const FileFormat& output_format(const std::filesystem::path& path,

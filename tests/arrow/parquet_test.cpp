@@ -4,6 +4,7 @@
 #include <numeric>
 
 #include "engine/io/parquet/parquet_backend.hpp"
+#include "engine/io/parquet/parquet_metadata.hpp"
 #include "tests/arrow/hand_built.hpp"
 #include "tests/support/test_data.hpp"
 
@@ -42,10 +43,7 @@ struct Imagined final : detail::ParquetBackend {
       std::iota(all.begin(), all.end(), 0);
       testing::export_schema(file.part(all, {}), schema, file.ledger);
     }
-    std::vector<detail::RowGroup> groups() override { return file.groups; }
-    std::optional<bool> has_nulls(int /*leaf*/) override { return file.counts_nulls; }
     std::string annotation(int /*leaf*/) override { return "None"; }
-    detail::ColumnChunk chunk(int /*group*/, int /*leaf*/) override { return {}; }
     std::int64_t longest_repeat(int /*group*/, int /*leaf*/) override { return 8; }
     void set_batch_rows(std::int64_t rows) override { batch_rows = rows; }
     std::unique_ptr<detail::ParquetBatches> read(int group,
@@ -62,8 +60,34 @@ struct Imagined final : detail::ParquetBackend {
   };
 
   Imagined(int width, std::vector<detail::RowGroup> lengths)
-      : columns(width), groups(std::move(lengths)) {
-    std::ofstream(path) << "PAR1\1\2\3\4PAR1";
+      : columns(width), groups(std::move(lengths)) {}
+
+  /// It has only what the engine reads for itself. A field's header holds its type and its step
+  /// from the field before, and a zero ends a struct.
+  [[nodiscard]] std::string footer() const {
+    const auto varint = [](std::size_t value) {
+      std::string bytes;
+      for (; value >= 0x80; value >>= 7U) {
+        bytes += static_cast<char>(value | 0x80U);
+      }
+      return bytes + static_cast<char>(value);
+    };
+    const auto width = static_cast<std::size_t>(columns);
+    const std::string end(1, '\0');
+    const std::string chunk = counts_nulls ? "\x3c\xcc\x36" + varint(0) + end + end + end : end;
+    std::string bytes = "\x29\xfc" + varint(width + 1) + '\x55' + varint(2 * width) + end;
+    for (std::size_t leaf = 0; leaf < width; ++leaf) {
+      bytes += "\x15\x04" + end;
+    }
+    bytes += "\x29\xfc" + varint(groups.size());
+    for (const detail::RowGroup& group : groups) {
+      bytes += "\x19\xfc" + varint(width);
+      for (std::size_t leaf = 0; leaf < width; ++leaf) {
+        bytes += chunk;
+      }
+      bytes += '\x26' + varint(2 * static_cast<std::size_t>(group.rows)) + end;
+    }
+    return bytes + end;
   }
 
   std::unique_ptr<detail::ParquetReader> open(int /*descriptor*/, std::int64_t rows,
@@ -88,6 +112,10 @@ struct Imagined final : detail::ParquetBackend {
   }
 
   [[nodiscard]] std::shared_ptr<Source> source() {
+    const std::string bytes = footer();
+    const auto size = static_cast<std::uint32_t>(bytes.size());
+    (std::ofstream(path) << "PAR1" << bytes).write(reinterpret_cast<const char*>(&size), 4)
+        << "PAR1";
     return gpuferry::open(path, {.parquet = {std::shared_ptr<void>(), this}});
   }
 
@@ -95,7 +123,7 @@ struct Imagined final : detail::ParquetBackend {
   std::filesystem::path path = folder / "t.parquet";
   int columns;
   std::vector<detail::RowGroup> groups;
-  std::optional<bool> counts_nulls = false;
+  bool counts_nulls = true;  ///< It then says that there are none.
   std::int64_t null_row = -1;
   std::int64_t bad_row = std::numeric_limits<std::int64_t>::max();
   Ledger ledger;
@@ -137,11 +165,11 @@ TEST_CASE("ranges decode only their row groups, from the start", "[parquet]") {
 TEST_CASE("nulls that the footer does not count are searched for", "[parquet]") {
   Imagined file(2, {{100}, {100}});
   Engine engine({.device = "cpu"});
-  file.counts_nulls.reset();
+  file.counts_nulls = false;
   file.null_row = 199;
   CHECK(engine.stats(file.source())[0].missing == 1);
   CHECK(engine.stats(file.source(), {.columns = {"c1"}}).dtype() == DType::int64);
-  file.counts_nulls = false;
+  file.counts_nulls = true;
   CHECK(fails_with(ErrorKind::data, "t.parquet: row 199, column \"c0\": the value is missing",
                    [&] { static_cast<void>(engine.stats(file.source())); }));
 }
@@ -153,15 +181,16 @@ TEST_CASE("a fault in a row group, or a file that changes, is an error naming it
     const auto source = file.source();
     const auto read = [&] { static_cast<void>(engine.stats(source)); };
     file.bad_row = 150;
-    CHECK(fails_with(ErrorKind::data, "t.parquet: cannot read row group 1: a page is torn. If",
+    CHECK(fails_with(ErrorKind::data,
+                     "t.parquet: cannot read the column \"c0\" of row group 1: a page is torn. If",
                      read));
     CHECK(file.ledger.live == 0);
     std::ofstream(file.path, std::ios::app) << "more";
     CHECK(fails_with(ErrorKind::io, "t.parquet changed", read));
     std::filesystem::resize_file(file.path, 9);
-    CHECK(fails_with(ErrorKind::data, "expected 12 bytes, found 9", read));
+    CHECK(fails_with(ErrorKind::data, "bytes, found 9", read));
     CHECK(fails_with(ErrorKind::data, "t.parquet is truncated",
-                     [&] { static_cast<void>(file.source()); }));
+                     [&] { static_cast<void>(gpuferry::open(file.path)); }));
     CHECK(holds_nothing(engine));
   });
 }

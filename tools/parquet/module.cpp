@@ -12,7 +12,6 @@
 #include <parquet/arrow/writer.h>
 #include <parquet/column_page.h>
 #include <parquet/column_reader.h>
-#include <parquet/statistics.h>
 
 #include <algorithm>
 #include <array>
@@ -139,36 +138,8 @@ class Reader final : public ParquetReader {
     require_ok(arrow::ExportSchema(*schema, target));
   }
 
-  std::vector<RowGroup> groups() override {
-    std::vector<RowGroup> groups;
-    for (int index = 0; index < footer_->num_row_groups(); ++index) {
-      const auto group = translated([&] { return footer_->RowGroup(index); });
-      groups.push_back({group->num_rows(), group->total_byte_size()});
-    }
-    return groups;
-  }
-
-  std::optional<bool> has_nulls(int leaf) override {
-    std::optional<bool> answer = false;
-    for (int group = 0; group < footer_->num_row_groups(); ++group) {
-      const auto statistics =
-          translated([&] { return footer_->RowGroup(group)->ColumnChunk(leaf)->statistics(); });
-      if (!statistics || !statistics->HasNullCount()) {
-        answer.reset();
-      } else if (statistics->null_count() > 0) {
-        return true;
-      }
-    }
-    return answer;
-  }
-
   std::string annotation(int leaf) override {
     return translated([&] { return footer_->schema()->Column(leaf)->logical_type()->ToString(); });
-  }
-
-  ColumnChunk chunk(int group, int leaf) override {
-    const auto facts = translated([&] { return footer_->RowGroup(group)->ColumnChunk(leaf); });
-    return {facts->num_values(), facts->total_uncompressed_size()};
   }
 
   std::int64_t longest_repeat(int group, int leaf) override {

@@ -94,17 +94,21 @@ Piece BatchRecords::cut(BatchRows& rest, std::size_t target_bytes) const {
 }
 
 Filled BatchRecords::fill(const Piece& piece, std::span<std::byte> target) {
-  const auto& part = std::any_cast<const BatchRows&>(piece.token);
-  const std::vector<CellRun> runs = runs_of_cells(*table_, record_, part);
-  const auto band = static_cast<std::int64_t>(std::max(band_bytes / record_.bytes, min_band_rows));
+  return fill_records(*table_, record_, std::any_cast<const BatchRows&>(piece.token), target);
+}
+
+Filled fill_records(const ArrowTable& table, const Record& record, const BatchRows& part,
+                    std::span<std::byte> target) {
+  const std::vector<CellRun> runs = runs_of_cells(table, record, part);
+  const auto band = static_cast<std::int64_t>(std::max(band_bytes / record.bytes, min_band_rows));
   for (std::int64_t done = 0; done < part.rows.count; done += band) {
     const RowRange rows{part.rows.first + done, std::min(band, part.rows.count - done)};
-    std::byte* records = target.data() + (static_cast<std::size_t>(done) * record_.bytes);
+    std::byte* records = target.data() + (static_cast<std::size_t>(done) * record.bytes);
     for (const CellRun& run : runs) {
-      copy_cell_run(run, rows, records, record_.bytes);
+      copy_cell_run(run, rows, records, record.bytes);
     }
   }
-  return {.rows = part.rows.count, .bytes = piece.max_bytes};
+  return {part.rows.count, static_cast<std::size_t>(part.rows.count) * record.bytes};
 }
 
 RangeCursor::RangeCursor(const std::optional<std::vector<RowRange>>& ranges, std::int64_t rows)

@@ -16,6 +16,10 @@ struct BatchRows {
   RowRange rows{};               ///< Within the batch.
 };
 
+/// Writes these rows of the table as records.
+Filled fill_records(const ArrowTable& table, const Record& record, const BatchRows& part,
+                    std::span<std::byte> target);
+
 /// What `Dataset::read` returns for Arrow data: it turns the columns of batches into records.
 class BatchRecords : public SerialSource {
  public:

@@ -3,6 +3,7 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 
 #include "engine/io/arrow/decimal.hpp"
@@ -52,19 +53,59 @@ void store_floats(std::span<const double> values, std::byte* to, const NumberTar
   });
 }
 
-void blank_nulls(const FieldView& field, RowRange rows, const NumberTarget& target) {
-  for (const FieldView::Mask& mask : field.masks()) {
-    for (std::int64_t row = 0; row < rows.count; ++row) {
-      const std::int64_t slot = mask.walk.at(rows.first + row);
-      if (mask.walk.step == 1 && slot % 8 == 0 &&
-          element_at<std::uint8_t>(mask.bits, slot / 8) == 0xFF) {
-        row += 7;
-      } else if (!bit_at(mask.bits, slot)) {
-        store_floats({&missing_number, 1},
-                     target.data + (static_cast<std::size_t>(row) * target.stride), target);
+/// Calls `visit(row)` for each of the rows, counted from their first, whose bit is clear.
+template <class Visit>
+void for_each_null(const FieldView::Mask& mask, RowRange rows, const Visit& visit) {
+  constexpr std::int64_t word_rows = 32;
+  for (std::int64_t row = 0; row < rows.count;) {
+    const std::int64_t slot = mask.walk.at(rows.first + row);
+    if (mask.walk.step == 1 && slot % 8 == 0 && row + word_rows <= rows.count) {
+      const void* word = static_cast<const std::byte*>(mask.bits) + (slot / 8);
+      for (std::uint32_t nulls = ~element_at<std::uint32_t>(word, 0); nulls != 0;
+           nulls &= nulls - 1) {
+        visit(row + std::countr_zero(nulls));
       }
+      row += word_rows;
+    } else {
+      if (!bit_at(mask.bits, slot)) {
+        visit(row);
+      }
+      ++row;
     }
   }
+}
+
+void blank_nulls(const FieldView& field, RowRange rows, const NumberTarget& target) {
+  for (const FieldView::Mask& mask : field.masks()) {
+    visit_dtype(target.dtype, [&]<class T>(std::type_identity<T>) {
+      if constexpr (is_float_element<T>) {
+        for_each_null(mask, rows, [&, missing = rounded_to<T>(missing_number)](std::int64_t row) {
+          put_number(target.data + (static_cast<std::size_t>(row) * target.stride), missing);
+        });
+      }
+    });
+  }
+}
+
+/// Whatever lies under a null is converted too. False if an integer may have rounded.
+template <class Out>
+bool try_widen(const FieldView& field, RowRange rows, const NumberTarget& target) {
+  return visit_dtype(field.type().dtype, [&]<class T>(std::type_identity<T>) {
+    const void* data = field.array().buffers[1];
+    const std::int64_t step = field.walk().step;
+    const std::size_t stride = target.stride;
+    std::int64_t slot = field.walk().at(rows.first);
+    std::byte* to = target.data;
+    std::uint64_t high_bits = 0;
+    for (std::int64_t left = rows.count; left > 0; --left, slot += step, to += stride) {
+      const auto value = value_of(element_at<T>(data, slot));
+      put_number(to, static_cast<Out>(static_cast<double>(value)));
+      if constexpr (std::is_integral_v<T> && sizeof(T) == 8) {
+        high_bits |= static_cast<std::uint64_t>(value) + (std::is_signed_v<T> ? 1ULL << 52U : 0);
+      }
+    }
+    return high_bits >> 53U == 0;
+  });
 }
 
 [[noreturn]] void throw_would_round(const FieldView& field, std::int64_t row,
@@ -158,6 +199,12 @@ void copy_numbers(const FieldView& field, RowRange rows, const NumberTarget& tar
   if (lies_as(field, target.dtype) && target.is_missing == nullptr &&
       (is_float(target.dtype) || field.masks().empty())) {
     copy_unchanged(field, rows, target);
+    blank_nulls(field, rows, target);
+    return;
+  }
+  if (field.is_direct() && field.type().storage == Storage::plain && target.is_missing == nullptr &&
+      ((target.dtype == DType::float64 && try_widen<double>(field, rows, target)) ||
+       (target.dtype == DType::float32 && try_widen<float>(field, rows, target)))) {
     blank_nulls(field, rows, target);
     return;
   }

@@ -5,6 +5,7 @@
 #include <optional>
 #include <string_view>
 
+#include "engine/io/file/input_file.hpp"
 #include "engine/io/file/output_file.hpp"
 #include "engine/io/table/dataset.hpp"
 #include "gpuferry/sink.hpp"
@@ -25,10 +26,12 @@ struct GroupRange {
   std::size_t count = 0;
 };
 
-/// Reads the footer, and holds the file open only while it is being read. "-" is standard input.
-/// A pipe is refused, since the footer comes last. A null `backend` means the Parquet module.
+/// Reads the footer of `input`, which `path` opens again whenever it is read. "-" is standard
+/// input. A pipe is refused, since the footer comes last. A null `backend` means the Parquet
+/// module. If `similar` is a file with the same schema, the back end is not asked for that.
 [[nodiscard]] std::shared_ptr<Dataset> parquet_dataset(
-    const std::filesystem::path& path, std::shared_ptr<ParquetBackend> backend = nullptr,
+    const InputFile& input, const std::filesystem::path& path,
+    std::shared_ptr<ParquetBackend> backend, const Dataset* similar,
     std::optional<GroupRange> part = std::nullopt);
 
 /// A `TableSink`. It writes in order, so the output may be a pipe.

@@ -4,7 +4,6 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
-#include <optional>
 #include <span>
 #include <string>
 #include <vector>
@@ -17,17 +16,6 @@ struct ArrowSchema;
 // the file's name.
 
 namespace gpuferry::detail {
-
-struct RowGroup {
-  std::int64_t rows = 0;
-  std::int64_t bytes = 0;  ///< Of all its columns, encoded and not compressed.
-};
-
-/// One leaf of one row group.
-struct ColumnChunk {
-  std::int64_t values = 0;  ///< With nulls.
-  std::int64_t bytes = 0;   ///< Encoded and not compressed.
-};
 
 /// What Parquet's INT96 timestamps are read as.
 enum class Int96Unit : std::uint8_t { nanoseconds, microseconds };
@@ -49,15 +37,9 @@ class ParquetReader {
 
   /// Its metadata is all of the file's.
   virtual void export_schema(ArrowSchema* schema) = 0;
-  [[nodiscard]] virtual std::vector<RowGroup> groups() = 0;
 
   /// A leaf's logical type, as Parquet prints it: "None", "Enum", "BSON".
   [[nodiscard]] virtual std::string annotation(int leaf) = 0;
-
-  /// Whether the footer counts any null in a leaf. Unset if it does not say.
-  [[nodiscard]] virtual std::optional<bool> has_nulls(int leaf) = 0;
-
-  [[nodiscard]] virtual ColumnChunk chunk(int group, int leaf) = 0;
 
   /// The bytes of the longest value that a chunk can repeat at little cost in the file: one of a
   /// fixed size, one from its dictionary, or one that shares a prefix with the one before.

@@ -9,6 +9,7 @@
 #include "engine/io/arrow/field_view.hpp"
 #include "engine/io/parquet/parquet.hpp"
 #include "engine/io/parquet/parquet_file.hpp"
+#include "engine/io/parquet/parquet_records.hpp"
 #include "engine/memory/sizes.hpp"
 
 namespace gpuferry::detail {
@@ -115,21 +116,17 @@ class ParquetDataset final : public ArrowDataset {
     std::vector<std::size_t> open = unsettled(demand.fields);
     std::erase_if(open,
                   [&](std::size_t field) { return !table()->type_of(field).may_have_nulls(); });
-    if (open.empty()) {
-      return;
-    }
-    const std::size_t share = executor.memory() / static_cast<std::size_t>(executor.threads());
-    const auto file = std::make_shared<const ParquetFile>(
-        footer_, footer_->batch_rows(table()->columns_of(open), share));
     std::vector<std::size_t> uncounted;
     for (const std::size_t field : open) {
-      if (const std::optional<bool> has_nulls = file->has_nulls(table()->places[field].column)) {
+      if (const std::optional<bool> has_nulls = footer_->has_nulls(table()->places[field].column)) {
         settle(field, *has_nulls);
       } else {
         uncounted.push_back(field);
       }
     }
-    search_for_nulls(executor, file, uncounted);
+    if (!uncounted.empty()) {
+      search_for_nulls(executor, uncounted);
+    }
   }
 
   [[nodiscard]] std::int64_t rows() const override { return footer_->starts.back(); }
@@ -147,7 +144,14 @@ class ParquetDataset final : public ArrowDataset {
   [[nodiscard]] std::shared_ptr<SerialSource> read(
       const Record& record, const std::optional<std::vector<RowRange>>& ranges,
       std::size_t memory) override {
-    return parquet_records(footer_, record, RangeCursor(ranges, rows()), memory);
+    return parquet_records(
+        std::make_shared<const ParquetRows>(parquet_parts(fields_of_record(record)), record),
+        ranges, memory);
+  }
+
+  [[nodiscard]] std::vector<ParquetPart> parquet_parts(
+      std::span<const std::size_t> fields) const override {
+    return {{footer_, {fields.begin(), fields.end()}}};
   }
 
  private:
@@ -171,8 +175,10 @@ class ParquetDataset final : public ArrowDataset {
     };
   }
 
-  void search_for_nulls(IoExecutor& executor, const std::shared_ptr<const ParquetFile>& file,
-                        const std::vector<std::size_t>& fields) {
+  void search_for_nulls(IoExecutor& executor, const std::vector<std::size_t>& fields) {
+    const std::size_t share = executor.memory() / static_cast<std::size_t>(executor.threads());
+    const auto file = std::make_shared<const ParquetFile>(
+        footer_, footer_->batch_rows(table()->columns_of(fields), share));
     std::vector<std::atomic<bool>> has_nulls(fields.size());
     executor.for_each(std::ssize(fields) * std::ssize(footer_->groups), [&](std::int64_t task) {
       const std::size_t index = static_cast<std::size_t>(task) % fields.size();
@@ -197,11 +203,12 @@ class ParquetDataset final : public ArrowDataset {
 
 }  // namespace
 
-std::shared_ptr<Dataset> parquet_dataset(const std::filesystem::path& path,
+std::shared_ptr<Dataset> parquet_dataset(const InputFile& input, const std::filesystem::path& path,
                                          std::shared_ptr<ParquetBackend> backend,
-                                         std::optional<GroupRange> part) {
-  return std::make_shared<ParquetDataset>(
-      std::make_shared<const ParquetFooter>(path, std::move(backend), part));
+                                         const Dataset* similar, std::optional<GroupRange> part) {
+  const auto others = similar != nullptr ? similar->parquet_parts({}) : std::vector<ParquetPart>();
+  return std::make_shared<ParquetDataset>(std::make_shared<const ParquetFooter>(
+      input, path, std::move(backend), others.empty() ? nullptr : others[0].footer.get(), part));
 }
 
 }  // namespace gpuferry::detail

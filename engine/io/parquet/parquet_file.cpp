@@ -1,8 +1,11 @@
 #include "engine/io/parquet/parquet_file.hpp"
 
+#include <fcntl.h>
 #include <fmt/format.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <cstring>
 #include <tuple>
 #include <utility>
 
@@ -67,20 +70,12 @@ void require_parquet_frame(const InputFile& input) {
   }
 }
 
-InputFile reopen_parquet(const ParquetFooter& footer) {
-  const InputFile again(footer.absolute);
-  const auto identity = [](const struct stat& status) {
-    return std::tuple(status.st_dev, status.st_ino, status.st_size, status.st_mtim.tv_sec,
-                      status.st_mtim.tv_nsec);
-  };
-  InputFile input(File::duplicate(again.file().descriptor(), footer.table->name));
-  if (input.size() < footer.status.st_size) {
-    input.throw_cut_short(footer.status.st_size, input.size());
-  }
-  if (identity(input.file().status()) != identity(footer.status)) {
-    throw_file_changed(input.name());
-  }
-  return input;
+/// Unset if it is malformed.
+std::optional<FileMetadata> read_metadata_of(const InputFile& input) {
+  std::uint32_t bytes = 0;
+  const std::int64_t end = input.size() - std::ssize(parquet_magic) - std::int64_t{sizeof bytes};
+  std::memcpy(&bytes, input.read(end, sizeof bytes).data(), sizeof bytes);
+  return bytes > end ? std::nullopt : read_file_metadata(input.read(end - bytes, bytes));
 }
 
 /// Arrow reads some of Parquet's types as plain bytes. Of those, an enum is text, and the others
@@ -106,8 +101,8 @@ void restore_annotations(ParquetReader& reader, ArrowType& column, ArrowType& ty
   }
 }
 
-/// Reads the file's schema and row groups for a footer that has its backend and its unit.
-void read_footer(const InputFile& input, ParquetFooter& footer, std::vector<RowGroup>& groups) {
+/// Reads the file's schema for a footer that has its backend and its unit.
+void read_schema(const InputFile& input, ParquetFooter& footer) {
   ArrowType root;
   decode_from(input, "the Parquet footer", [&] {
     const std::unique_ptr<ParquetReader> reader =
@@ -118,23 +113,36 @@ void read_footer(const InputFile& input, ParquetFooter& footer, std::vector<RowG
     for (int leaf = 0; ArrowType& column : root.children) {
       restore_annotations(*reader, column, column, leaf);
     }
-    groups = reader->groups();
   });
   footer.table = std::make_shared<const ArrowTable>(std::move(root), input.name());
 }
 
 }  // namespace
 
-ParquetFooter::ParquetFooter(const std::filesystem::path& path,
-                             std::shared_ptr<ParquetBackend> given,
+ParquetFooter::ParquetFooter(const InputFile& input, const std::filesystem::path& path,
+                             std::shared_ptr<ParquetBackend> given, const ParquetFooter* similar,
                              std::optional<GroupRange> part) {
-  const InputFile input(path);
   require_parquet_frame(input);
   absolute = path == "-" ? path : std::filesystem::absolute(path);
-  status = input.file().status();
-  backend = backend_or_module(std::move(given), input.name());
-  std::vector<RowGroup> all;
-  read_footer(input, *this, all);
+  status = input.status();
+  std::optional<FileMetadata> read = read_metadata_of(input);
+  if (read && similar != nullptr && read->schema == similar->metadata.schema) {
+    backend = similar->backend;
+    const auto renamed = std::make_shared<ArrowTable>(*similar->table);
+    renamed->name = input.name();
+    table = renamed;
+  } else {
+    backend = backend_or_module(std::move(given), input.name());
+    read_schema(InputFile(path), *this);  // `input` may have left its descriptor to a pool.
+  }
+  for (const ArrowType& type : table->columns) {
+    first_leaves.push_back(first_leaves.back() + type.leaves());
+  }
+  if (!read || first_leaves.back() > std::ssize(read->leaves)) {
+    table->fail(fmt::format("cannot read the Parquet footer: it is malformed. {}", save_again));
+  }
+  metadata = *std::move(read);
+  const std::vector<RowGroup>& all = metadata.groups;
   const auto [first, count] = part.value_or(GroupRange{0, all.size()});
   if (first + count > all.size()) {
     table->fail(fmt::format("it has only {} row groups.", all.size()));
@@ -154,16 +162,54 @@ ParquetFooter::ParquetFooter(const std::filesystem::path& path,
       starts.push_back(starts.back() + rows);
     }
   }
-  for (const ArrowType& type : table->columns) {
-    first_leaves.push_back(first_leaves.back() + type.leaves());
+}
+
+File ParquetFooter::reopen() const {
+  const int flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK;
+  const int descriptor = uninterrupted([&] {
+    return absolute == "-" ? ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
+                           : ::open(absolute.c_str(), flags);
+  });
+  if (descriptor < 0) {
+    throw_file_error(table->name, "open", errno);
   }
+  File file(descriptor, table->name);
+  require_unchanged(file);
+  return file;
+}
+
+void ParquetFooter::require_unchanged(const File& file) const {
+  const auto identity = [](const struct stat& of) {
+    return std::tuple(of.st_dev, of.st_ino, of.st_size, of.st_mtim.tv_sec, of.st_mtim.tv_nsec);
+  };
+  const struct stat now = file.status();
+  if (now.st_size < status.st_size) {
+    InputFile(File::duplicate(file.descriptor(), file.name()))
+        .throw_cut_short(status.st_size, now.st_size);
+  }
+  if (identity(now) != identity(status)) {
+    throw_file_changed(file.name());
+  }
+}
+
+std::optional<bool> ParquetFooter::has_nulls(std::size_t column) const {
+  std::optional<bool> answer = false;
+  for (std::size_t group = 0; group < metadata.groups.size(); ++group) {
+    const std::int64_t nulls = metadata.chunk(group, first_leaves[column]).nulls;
+    if (nulls > 0) {
+      return true;
+    }
+    if (nulls < 0) {
+      answer.reset();
+    }
+  }
+  return answer;
 }
 
 std::shared_ptr<const ParquetFooter> ParquetFooter::in_microseconds() const {
   const auto footer = std::make_shared<ParquetFooter>(*this);
   footer->int96_unit = Int96Unit::microseconds;
-  std::vector<RowGroup> same;
-  read_footer(reopen_parquet(*this), *footer, same);
+  read_schema(InputFile(reopen()), *footer);
   return footer;
 }
 
@@ -197,7 +243,7 @@ ParquetFile::ParquetFile(std::shared_ptr<const ParquetFooter> footer, std::int64
     : footer_(std::move(footer)),
       max_batch_rows_(batch_rows),
       batch_rows_(batch_rows),
-      input_(reopen_parquet(*footer_)) {
+      input_(footer_->reopen()) {
   decode_from(input_, "the Parquet footer", [&] {
     reader_ = footer_->backend->open(input_.file().descriptor(), batch_rows, footer_->int96_unit);
   });
@@ -218,7 +264,7 @@ void ParquetFile::fit_batches_to(std::size_t group, std::span<const std::size_t>
       for (int leaf = footer_->first_leaves[column]; leaf < footer_->first_leaves[column + 1];
            ++leaf) {
         // No value is longer than its whole chunk, which spares a look into a small one.
-        const ColumnChunk chunk = reader_->chunk(index, leaf);
+        const ColumnChunk& chunk = footer_->metadata.chunk(footer_->first_group + group, leaf);
         const auto values = static_cast<double>(chunk.values);
         const bool is_small = values * static_cast<double>(chunk.bytes) <= max_bytes_a_column;
         row_bytes +=
@@ -232,13 +278,6 @@ void ParquetFile::fit_batches_to(std::size_t group, std::span<const std::size_t>
   });
 }
 
-std::optional<bool> ParquetFile::has_nulls(std::size_t column) const {
-  std::optional<bool> answer;
-  decode_from(input_, "the Parquet footer",
-              [&] { answer = reader_->has_nulls(footer_->first_leaves[column]); });
-  return answer;
-}
-
 GroupScan::GroupScan(std::shared_ptr<const ParquetFile> file, std::size_t group,
                      std::vector<std::size_t> columns)
     : file_(std::move(file)),
@@ -246,7 +285,25 @@ GroupScan::GroupScan(std::shared_ptr<const ParquetFile> file, std::size_t group,
       columns_(std::move(columns)),
       rows_left_(file_->footer_->groups[group].rows) {}
 
+// Arrow does not say in which column it has failed, so each is then read alone.
 Owned<ArrowArray> GroupScan::next() {
+  try {
+    return decode_next();
+  } catch (const Error& error) {
+    if (error.kind() != ErrorKind::data || columns_.size() == 1) {
+      throw;
+    }
+    for (const std::size_t column : columns_) {
+      GroupScan alone(file_, group_, {column});
+      while (!alone.has_ended() && alone.rows_left_ >= rows_left_) {
+        std::ignore = alone.decode_next();
+      }
+    }
+    throw;
+  }
+}
+
+Owned<ArrowArray> GroupScan::decode_next() {
   const ParquetFooter& footer = *file_->footer_;
   const std::vector<ArrowType>& types = footer.table->columns;
   const auto group = static_cast<int>(footer.first_group + group_);

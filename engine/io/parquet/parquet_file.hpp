@@ -10,18 +10,32 @@
 #include <span>
 #include <vector>
 
-#include "engine/io/arrow/batch_records.hpp"
 #include "engine/io/arrow/record_batch.hpp"
 #include "engine/io/file/input_file.hpp"
 #include "engine/io/parquet/parquet.hpp"
 #include "engine/io/parquet/parquet_backend.hpp"
+#include "engine/io/parquet/parquet_metadata.hpp"
 
 namespace gpuferry::detail {
 
 /// What a Parquet file's footer says, and how to open the file again.
 struct ParquetFooter {
-  ParquetFooter(const std::filesystem::path& path, std::shared_ptr<ParquetBackend> given,
+  /// `similar` may be null.
+  ParquetFooter(const InputFile& input, const std::filesystem::path& path,
+                std::shared_ptr<ParquetBackend> given, const ParquetFooter* similar,
                 std::optional<GroupRange> part);
+
+  /// Opens the file again. Throws if it is no longer the one that the footer came from.
+  [[nodiscard]] File reopen() const;
+  void require_unchanged(const File& file) const;
+
+  /// Whether any row group of the file has a null in a column. Unset if the footer does not say.
+  [[nodiscard]] std::optional<bool> has_nulls(std::size_t column) const;
+
+  /// Of a column's first leaf.
+  [[nodiscard]] const ColumnChunk& chunk(std::size_t group, std::size_t column) const {
+    return metadata.chunk(first_group + group, first_leaves[column]);
+  }
 
   /// The same, with INT96 timestamps read in microseconds.
   [[nodiscard]] std::shared_ptr<const ParquetFooter> in_microseconds() const;
@@ -36,6 +50,7 @@ struct ParquetFooter {
   std::filesystem::path absolute;  ///< Or "-".
   struct stat status{};
   std::shared_ptr<ParquetBackend> backend;
+  FileMetadata metadata;
   std::shared_ptr<const ArrowTable> table;
   Int96Unit int96_unit = Int96Unit::nanoseconds;
   std::int64_t file_rows = 0;
@@ -51,9 +66,6 @@ class ParquetFile {
  public:
   /// Throws if the file is no longer the one that the footer came from.
   ParquetFile(std::shared_ptr<const ParquetFooter> footer, std::int64_t batch_rows);
-
-  /// Unset if the footer does not say.
-  [[nodiscard]] std::optional<bool> has_nulls(std::size_t column) const;
 
   /// Shortens the batches as far as these columns need it in this row group, where text or lists
   /// may decode to far more than they take in the file. No scan may be under way.
@@ -79,22 +91,19 @@ class GroupScan {
   [[nodiscard]] std::span<const std::size_t> columns() const noexcept { return columns_; }
   [[nodiscard]] bool has_ended() const noexcept { return rows_left_ == 0; }
 
-  /// A struct of the columns. Numbers come in full batches.
+  /// A struct of the columns. Numbers come in full batches. An error names the column at fault.
   [[nodiscard]] Owned<ArrowArray> next();
 
   [[nodiscard]] std::shared_ptr<const RecordBatch> next_batch();
 
  private:
+  [[nodiscard]] Owned<ArrowArray> decode_next();
+
   std::shared_ptr<const ParquetFile> file_;
   std::size_t group_;
   std::vector<std::size_t> columns_;
   std::int64_t rows_left_;
   std::unique_ptr<ParquetBatches> batches_;
 };
-
-/// The file is open from the first piece to the last.
-[[nodiscard]] std::shared_ptr<SerialSource> parquet_records(
-    std::shared_ptr<const ParquetFooter> footer, const Record& record, RangeCursor cursor,
-    std::size_t memory);
 
 }  // namespace gpuferry::detail

@@ -16,6 +16,7 @@
 namespace gpuferry::detail {
 
 class PassthroughArrow;
+struct ParquetFooter;
 
 namespace csv {
 class TextScan;
@@ -96,6 +97,12 @@ struct TextPart {
   std::vector<std::size_t> fields;
 };
 
+/// The same for a Parquet file.
+struct ParquetPart {
+  std::shared_ptr<const ParquetFooter> footer;
+  std::vector<std::size_t> fields;
+};
+
 /// A table with named columns of their own types: text, Arrow, Parquet, or several of those in a
 /// row. Its calls may come from several jobs at once.
 class Dataset {
@@ -145,6 +152,12 @@ class Dataset {
   /// The tables whose rows are its rows, in order, if they are all text and have these numeric
   /// fields in their text. Else none.
   [[nodiscard]] virtual std::vector<TextPart> text_parts(std::span<const std::size_t> /*fields*/) {
+    return {};
+  }
+
+  /// The same for tables that are all Parquet.
+  [[nodiscard]] virtual std::vector<ParquetPart> parquet_parts(
+      std::span<const std::size_t> /*fields*/) const {
     return {};
   }
 

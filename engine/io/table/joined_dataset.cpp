@@ -10,6 +10,7 @@
 #include "engine/core/notes.hpp"
 #include "engine/io/array/chained_source.hpp"
 #include "engine/io/arrow/pandas_index.hpp"
+#include "engine/io/parquet/parquet_records.hpp"
 #include "engine/io/table/matched_tables.hpp"
 #include "gpuferry/error.hpp"
 
@@ -249,10 +250,10 @@ class JoinedDataset final : public Dataset {
   [[nodiscard]] std::shared_ptr<SerialSource> read(
       const Record& record, const std::optional<std::vector<RowRange>>& ranges,
       std::size_t memory) override {
-    std::vector<std::size_t> fields;
-    fields.reserve(record.cells.size());
-    for (const Cell& cell : record.cells) {
-      fields.push_back(cell.field);
+    const std::vector<std::size_t> fields = fields_of_record(record);
+    if (std::vector<ParquetPart> parts = parquet_parts(fields); !parts.empty()) {
+      return parquet_records(std::make_shared<const ParquetRows>(std::move(parts), record), ranges,
+                             memory);
     }
     std::vector<TableRange> table_ranges = ranges ? split(*ranges) : whole_tables();
     const std::size_t count = table_ranges.size();
@@ -278,6 +279,19 @@ class JoinedDataset final : public Dataset {
         return {};
       }
       parts.insert(parts.end(), some.begin(), some.end());
+    }
+    return parts;
+  }
+
+  [[nodiscard]] std::vector<ParquetPart> parquet_parts(
+      std::span<const std::size_t> fields) const override {
+    std::vector<ParquetPart> parts;
+    for (const TableRange& whole : whole_tables()) {
+      auto some = table(whole.table).parquet_parts(tables_->fields_in(whole.table, fields));
+      if (some.empty()) {
+        return {};
+      }
+      std::ranges::move(some, std::back_inserter(parts));
     }
     return parts;
   }

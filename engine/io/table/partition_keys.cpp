@@ -262,6 +262,12 @@ class KeyedDataset final : public Dataset {
     return has_keys ? std::vector<TextPart>() : table_->text_parts(fields);
   }
 
+  [[nodiscard]] std::vector<ParquetPart> parquet_parts(
+      std::span<const std::size_t> fields) const override {
+    const bool has_keys = split(fields).stored.size() < fields.size();
+    return has_keys ? std::vector<ParquetPart>() : table_->parquet_parts(fields);
+  }
+
   std::unique_ptr<PassthroughText> passthrough_text(std::span<const std::size_t> fields) override {
     KeyedFields own = split(fields);
     if (own.stored.size() == fields.size()) {

@@ -28,8 +28,8 @@ std::shared_ptr<Source> with_keys(std::shared_ptr<Source> part, const std::files
 
 std::shared_ptr<Source> open_row_groups(const std::filesystem::path& path, unsigned first,
                                         unsigned count, std::shared_ptr<ParquetBackend> backend) {
-  return std::make_shared<DatasetSource>(
-      parquet_dataset(path, std::move(backend), GroupRange{first, count}));
+  return std::make_shared<DatasetSource>(parquet_dataset(InputFile(path), path, std::move(backend),
+                                                         nullptr, GroupRange{first, count}));
 }
 
 }  // namespace gpuferry::detail

@@ -1,12 +1,9 @@
 #include "tools/python/binding/parquet.hpp"
 
-#include <nanobind/stl/optional.h>
-#include <nanobind/stl/pair.h>
 #include <nanobind/stl/vector.h>
 
 #include <cstdint>
 #include <string>
-#include <tuple>
 
 #include "gpuferry/error.hpp"
 #include "tools/python/binding/gil.hpp"
@@ -102,36 +99,10 @@ class PyarrowReader final : public detail::ParquetReader {
     call_pyarrow([&] { reader_->attr("export_schema")(address_of(schema)); });
   }
 
-  std::vector<detail::RowGroup> groups() override {
-    std::vector<detail::RowGroup> groups;
-    call_pyarrow([&] {
-      for (const nb::handle group : reader_->attr("groups")()) {
-        const auto [rows, bytes] = nb::cast<std::pair<std::int64_t, std::int64_t>>(group);
-        groups.push_back({rows, bytes});
-      }
-    });
-    return groups;
-  }
-
-  std::optional<bool> has_nulls(int leaf) override {
-    std::optional<bool> answer;
-    call_pyarrow([&] { answer = nb::cast<std::optional<bool>>(reader_->attr("has_nulls")(leaf)); });
-    return answer;
-  }
-
   std::string annotation(int leaf) override {
     std::string name;
     call_pyarrow([&] { name = nb::str(reader_->attr("annotation")(leaf)).c_str(); });
     return name;
-  }
-
-  detail::ColumnChunk chunk(int group, int leaf) override {
-    detail::ColumnChunk chunk;
-    call_pyarrow([&] {
-      std::tie(chunk.values, chunk.bytes) =
-          nb::cast<std::pair<std::int64_t, std::int64_t>>(reader_->attr("chunk")(group, leaf));
-    });
-    return chunk;
   }
 
   std::int64_t longest_repeat(int group, int leaf) override {

@@ -74,10 +74,6 @@ class Reader:
     def annotation(self, leaf: int) -> str:
         return str(self._file.schema.column(leaf).logical_type)
 
-    def chunk(self, group: int, leaf: int) -> tuple[int, int]:
-        facts = self._file.metadata.row_group(group).column(leaf)
-        return facts.num_values, facts.total_uncompressed_size
-
     def longest_repeat(self, group: int, leaf: int) -> int:
         facts = self._file.metadata.row_group(group).column(leaf)
         if facts.physical_type != "BYTE_ARRAY":
@@ -95,23 +91,6 @@ class Reader:
         """The file, with its text read as dictionaries."""
         metadata = self._file.metadata
         return self._open(metadata=metadata, read_dictionary=range(metadata.num_columns))
-
-    def groups(self) -> list[tuple[int, int]]:
-        return [(group.num_rows, group.total_byte_size) for group in self._groups()]
-
-    def has_nulls(self, leaf: int) -> bool | None:
-        answer: bool | None = False
-        for group in self._groups():
-            statistics = group.column(leaf).statistics
-            if statistics is None or not statistics.has_null_count:
-                answer = None
-            elif statistics.null_count > 0:
-                return True
-        return answer
-
-    def _groups(self) -> list[Any]:
-        metadata = self._file.metadata
-        return [metadata.row_group(index) for index in range(metadata.num_row_groups)]
 
 
 class _Output:
