@@ -15,8 +15,8 @@ namespace gpuferry::detail {
 struct GroupTarget {
   Device& device;
   Stream stream;
-  std::byte* memory;        ///< As `EncodedSource::begin` got it.
-  const std::byte* landed;  ///< The group's bytes from the link, aligned to 256.
+  std::byte* memory;  ///< As `EncodedSource::begin` got it.
+  std::byte* landed;  ///< A wire slot, aligned to 256, with the group's bytes from the link.
   std::byte* decoded;
 };
 
@@ -61,12 +61,11 @@ class EncodedSource {
   /// The group that starts at byte `first`, of at most `max_bytes` when decoded. For any thread.
   [[nodiscard]] virtual EncodedGroup group_at(std::uint64_t first, std::size_t max_bytes) const = 0;
 
-  /// The memory in which a survey has left decoded blocks on the job's GPU. It can be given up
-  /// between passes.
-  [[nodiscard]] virtual std::size_t kept_bytes() const { return 0; }
+  /// Whether a survey has left its blocks on the job's GPU. They can be given up between passes.
+  [[nodiscard]] virtual bool keeps_blocks() const { return false; }
   virtual void drop_kept() {}
 
-  /// The elements, if they all lie there in order. Else null.
+  /// The elements, if they all lie there decoded and in order. Else null.
   [[nodiscard]] virtual std::byte* resident() const { return nullptr; }
 };
 

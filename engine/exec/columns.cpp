@@ -62,8 +62,8 @@ void choose_from_dataset(Job& job, std::span<const std::string> columns, bool re
   if (scanned) {
     decode_on_gpu(job, input,
                   csv::encoded_text(*std::move(scanned), record_of(*dataset, fields), {}, memory));
-    job.report().record_path(input.encoded && input.encoded->kept_bytes() != 0 ? Path::decoded
-                                                                               : Path::two_pass);
+    job.report().record_path(input.encoded && input.encoded->keeps_blocks() ? Path::decoded
+                                                                            : Path::two_pass);
   }
   info.layout = input.info.layout;
   if (to_table || !columns.empty()) {

@@ -85,6 +85,7 @@ class JobReport {
     figures_.peak_device_bytes = std::max(figures_.peak_device_bytes, kept_bytes_ + bytes);
   }
   void record_kept_memory(std::size_t bytes) noexcept { kept_bytes_ += bytes; }
+  void record_freed_memory(std::size_t bytes) noexcept { kept_bytes_ -= bytes; }
 
   /// The work that the caller had queued has been seen to end.
   void record_caller_done() noexcept { figures_.wait_seconds = to_seconds(Clock::now() - start_); }

@@ -55,7 +55,7 @@ bool match_layouts(Job& job, const JobOutput& target, bool computes) {
     read_input_as(job, layout);
     return false;
   }
-  if (input.serial) {
+  if (input.serial && !input.encoded) {
     spill_input(job);
   }
   return true;

@@ -85,31 +85,51 @@ std::size_t max_wire_bytes(Job& job, const csv::TextScan& scan, std::size_t reco
   return std::clamp(std::min(tuning.encoded_group, text_bytes), min_bytes, room);
 }
 
-/// Room for a quarter more rows than are likely, or as much of that as leaves the passes their
-/// share of the budget. None if the likely rows do not fit.
-csv::KeptRecords try_to_keep(Job& job, const csv::TextScan& scan) {
-  DeviceState& device = job.device();
-  const std::size_t record_bytes = scan.record().bytes;
-  const std::size_t spare = device.budget->limit() / budget_shares;
-  const std::size_t max_rows = (device.budget->limit() - spare) / record_bytes;
-  const auto rows = static_cast<std::size_t>(scan.likely_rows());
-  const std::size_t bytes = std::min(max_rows, rows + (rows / 4) + 1) * record_bytes;
-  std::optional<Budget::Reservation> share =
-      rows <= max_rows ? device.budget->try_reserve(bytes, spare) : std::nullopt;
-  if (!share) {
-    return {};
+/// Device memory that a job holds from its survey on, within its budget.
+class KeptBlock {
+ public:
+  KeptBlock(Job& job, Budget::Reservation share)
+      : report_(job.report()),
+        share_(std::move(share)),
+        block_(job.runtime(), job.device(), share_.bytes()) {
+    report_.record_kept_memory(share_.bytes());
   }
+  KeptBlock(const KeptBlock&) = delete;
+  KeptBlock& operator=(const KeptBlock&) = delete;
+  ~KeptBlock() { report_.record_freed_memory(share_.bytes()); }
+
+  [[nodiscard]] std::span<std::byte> bytes() const { return {block_.data(), share_.bytes()}; }
+
+ private:
+  JobReport& report_;
+  Budget::Reservation share_;
+  WorkingBlock block_;
+};
+
+/// Empty unless the budget has so much now, and the passes' share besides.
+csv::KeptMemory try_to_keep(Job& job, std::size_t bytes) {
+  Budget& budget = *job.device().budget;
+  std::optional<Budget::Reservation> share =
+      budget.try_reserve(bytes, budget.limit() / budget_shares);
   try {
-    const auto held = std::make_shared<std::pair<Budget::Reservation, WorkingBlock>>(
-        *std::move(share), WorkingBlock(job.runtime(), device, bytes));
-    job.report().record_kept_memory(bytes);
-    return {held, {held->second.data(), bytes}};
+    const auto block = share ? std::make_shared<KeptBlock>(job, *std::move(share)) : nullptr;
+    return {block, block ? block->bytes() : std::span<std::byte>()};
   } catch (const Error& error) {
     if (error.kind() != ErrorKind::memory) {
       throw;
     }
     return {};
   }
+}
+
+/// Takes room for a quarter more rows than are likely, as far as the budget goes.
+csv::KeptMemory try_to_keep_records(Job& job, const csv::TextScan& scan) {
+  const std::size_t limit = job.device().budget->limit();
+  const std::size_t max_rows = (limit - (limit / budget_shares)) / scan.record().bytes;
+  const auto rows = static_cast<std::size_t>(scan.likely_rows());
+  return rows > max_rows
+             ? csv::KeptMemory()
+             : try_to_keep(job, std::min(max_rows, rows + (rows / 4) + 1) * scan.record().bytes);
 }
 
 /// A plain file is added as one, so that the pass may register it.
@@ -128,7 +148,7 @@ void add_text(HostSegments& texts, const csv::TextState& table) {
             });
 }
 
-void run_scan(Job& job, csv::TextScan& scan, std::span<std::byte> records) {
+void run_scan(Job& job, csv::TextScan& scan, csv::ScannedText& scanned) {
   const auto texts = std::make_shared<HostSegments>(DType::uint8, device_alignment);
   for (const csv::TextScan::Table& table : scan.tables()) {
     add_text(*texts, table.state);
@@ -137,11 +157,21 @@ void run_scan(Job& job, csv::TextScan& scan, std::span<std::byte> records) {
   if (input.is_empty()) {
     return;
   }
+  if (scan.record().bytes != 0) {
+    scanned.records = try_to_keep_records(job, scan);
+    scanned.text = scanned.records.owner ? csv::KeptMemory() : try_to_keep(job, input.bytes());
+    scanned.places = texts->list();
+  }
+  CachedChunks whole_text{{scanned.text.bytes.data()}};
   // Chunks of whole rows keep every piece of text aligned.
   const Matrix matrix{1, static_cast<std::int64_t>(input.bytes() / device_alignment),
                       device_alignment};
-  ScanOp op(*job.device().device, scan, texts->list(), records);
-  const PassSpec spec{.name = "survey pass", .input = input, .matrix = matrix, .op = &op};
+  ScanOp op(*job.device().device, scan, texts->list(), scanned.records.bytes);
+  const PassSpec spec{.name = "survey pass",
+                      .input = input,
+                      .matrix = matrix,
+                      .op = &op,
+                      .cache = {&whole_text, scanned.text.owner ? 1U : 0U}};
   const PassPlan plan = plan_pass(job.runtime(), job.device(), spec);
   Pass pass(job, spec, plan);
   pass.drain_as_survey();
@@ -160,10 +190,7 @@ std::optional<csv::ScannedText> survey_table(Job& job, const std::shared_ptr<Dat
   if (const std::size_t wire_bytes = scan ? max_wire_bytes(job, *scan, record_bytes) : 0) {
     job.report().add_source_time(Clock::now() - start);
     scanned = {table, scan, wire_bytes};
-    if (scan->record().bytes != 0) {
-      scanned->kept = try_to_keep(job, *scan);
-    }
-    run_scan(job, *scan, scanned->kept.bytes);
+    run_scan(job, *scan, *scanned);
     demand.scan = scan.get();
     start = Clock::now();
   }

@@ -12,7 +12,8 @@ namespace gpuferry::detail {
 /// that in a pass of their own, and what they have found is returned.
 ///
 /// `likely` is the form in which the job expects to read all rows, or is empty. The pass then
-/// leaves those records on the GPU, if the budget has room for them now.
+/// leaves those records on the GPU, or else the text, if the budget has room now. What it leaves
+/// may not outlive the job.
 [[nodiscard]] std::optional<csv::ScannedText> survey_table(Job& job,
                                                            const std::shared_ptr<Dataset>& table,
                                                            Demand demand, Record likely = {});

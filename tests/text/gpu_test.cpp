@@ -107,7 +107,7 @@ EngineOptions draw_gpu_options(Dice& dice) {
   return {.threads = dice.pick({1, 3}),
           .chunk = dice.pick<std::size_t>({700, 4 * kib, 20 * kib, mib}),
           .host_memory = dice.pick<std::size_t>({256 * kib, 64 * mib}),
-          .device_memory = dice.pick<std::size_t>({512 * kib, 64 * mib})};
+          .device_memory = dice.pick<std::size_t>({300 * kib, 512 * kib, 64 * mib})};
 }
 
 TextFiles draw_files(Dice& dice, const TemporaryFolder& folder, std::uint64_t oddities) {
@@ -212,13 +212,15 @@ struct PlainTable {
   std::size_t bytes = 0;
 };
 
-TEST_CASE("text crosses once where its records fit the budget, and else for each pass", "[text]") {
+TEST_CASE("text crosses once where it or its records fit the budget, and else for each pass",
+          "[text]") {
   const PlainTable table;
   const NormalizeOptions zscore{.method = Method::zscore, .to = Place::device};
   const TestArray values = content_of(Engine({.device = "cpu"}).download(table.files.open()));
   on_each(gpu_targets(), [&](Rig& rig) {
     for (const auto& [budget, path, crossings] :
-         {std::tuple(64 * mib, "decoded", 1U), std::tuple(mib, "two-pass", 3U)}) {
+         {std::tuple(64 * mib, "decoded", 1U), std::tuple(mib, "decoded", 1U),
+          std::tuple(640 * kib, "two-pass", 3U)}) {
       Engine engine = rig.engine({.host_memory = mib, .device_memory = budget});
       RunReport report;
       CHECK(close_to(
@@ -234,6 +236,57 @@ TEST_CASE("text crosses once where its records fit the budget, and else for each
   });
 }
 
+TEST_CASE("a result in the column layout is parsed by kernels too", "[text]") {
+  const PlainTable table("\n");
+  const TransferOptions by_columns{.layout = Layout::columns};
+  const NormalizeOptions zscore{.method = Method::zscore, .layout = Layout::columns};
+  const TestArray values =
+      content_of(Engine({.device = "cpu"}).download(table.files.open(), by_columns));
+  on_each(gpu_targets(), [&](Rig& rig) {
+    Engine engine = rig.engine({.chunk = 100 * kib});
+    RunReport report;
+    const DeviceArray uploaded = engine.upload(table.files.open(), by_columns, {.report = &report});
+    CHECK(same_bits(content_of(rig, uploaded), values));
+    CHECK(report.wire_bytes < table.bytes + (20 * kib));
+    CHECK(close_to(content_of(rig, engine.normalize(table.files.open(), zscore)),
+                   exact_normalized(values, zscore)));
+  });
+}
+
+TEST_CASE("a user's step gets the rows in order, in chunks of any size", "[text]") {
+  const PlainTable table;
+  const TestArray values = content_of(Engine({.device = "cpu"}).download(table.files.open()));
+  on_each(gpu_targets(), [&](Rig& rig) {
+    Engine engine = rig.engine();
+    const auto copy = [&device = rig.device()](Chunk chunk, Stream stream) {
+      device.copy(chunk.out(), chunk.in(), static_cast<std::size_t>(chunk.size()) * sizeof(double),
+                  detail::Direction::on_device, stream);
+    };
+    RunReport report;
+    const Array result =
+        engine.map_chunks(table.files.open(), copy, {.chunk_rows = 777}, {.report = &report});
+    CHECK(same_bits(content_of(rig, result), values));
+    CHECK(report.gpu_blocks > 70);
+  });
+}
+
+TEST_CASE("a few cores send a large text from its mapping", "[text]") {
+  const TemporaryFolder folder;
+  const std::string row = "1.5,\"" + repeated("text, \n", 500) + "\",-2\n";
+  const auto path =
+      write_file(folder / "t.csv", "a,b,c\n" + repeated(row, sanitized ? 300 : 30'000));
+  on_each(gpu_targets(), [&](Rig& rig) {
+    RunReport report;
+    const Stats stats = rig.engine({.threads = 1}).stats(open(path), {}, {.report = &report});
+    CHECK((stats.rows() == (sanitized ? 300 : 30'000) && stats[0].mean == 1.5 &&
+           stats[1].mean == -2));
+    CHECK(report.host_blocks == 0);
+    if (rig.is_simulated() && !sanitized) {
+      CHECK(rig.simulated().counters().peak_pinned_bytes > 32 * mib);
+    }
+  });
+}
+
 TEST_CASE("only the blocks that kernels are unsure of go to the host", "[text]") {
   const PlainTable table("# a comment\n");
   const TestArray values = content_of(Engine({.device = "cpu"}).download(table.files.open()));
@@ -244,6 +297,8 @@ TEST_CASE("only the blocks that kernels are unsure of go to the host", "[text]")
                     values));
     CHECK(report.host_blocks == 1);
     CHECK(report.wire_bytes < table.bytes + (20 * kib));
+    CHECK(same_bits(content_of(rig, rig.engine({.device_memory = mib}).upload(table.files.open())),
+                    values));
     const NormalizeOptions robust{.method = Method::robust, .dtype = DType::float32};
     CHECK(same_bits(content_of(rig, engine.normalize(table.files.open(), robust)),
                     content_of(rig, engine.normalize(values.view(), robust))));

@@ -71,7 +71,7 @@ OpenText::OpenText(std::string_view content, const Reading& reading)
   detail::InputFile input(reading.pipe_step > 0
                               ? pipe_.emplace(std::string(content), reading.pipe_step).path()
                               : write_file(folder_ / "t.csv", content).string());
-  if (!pipe_) {
+  if (!pipe_ && (!sanitized || content.size() < mib)) {
     check_on_gpus(folder_ / "t.csv", reading.options, reading.sizes);
   }
   std::string taken = input.take(3);

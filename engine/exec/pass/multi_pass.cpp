@@ -63,7 +63,8 @@ void MultiPass::plan(ChunkOp& first, const PassSpec* last, bool has_middle_passe
   }
   // For one more pass, the CPU reads its input again rather than fill its budget with it.
   if (travels_again && (device_.is_gpu() || has_middle_passes) && !try_to_keep_input(last)) {
-    job_.report().record_path(Path::two_pass);
+    const bool is_kept = first_plan_.in == Route::decoded && first_.input.encoded->keeps_blocks();
+    job_.report().record_path(is_kept ? Path::decoded : Path::two_pass);
   }
 }
 

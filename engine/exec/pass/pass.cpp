@@ -24,12 +24,14 @@ TransferKind kind_of(const PassSpec& spec, const PassPlan& plan) {
   return kind;
 }
 
-/// What a survey has kept goes where it would starve a pass.
-void make_room(Job& job, const JobInput& input, const MemoryNeed& need) {
-  const std::size_t free = need.device->budget->limit() - need.device_bytes - need.scratch_bytes;
-  if (input.encoded && need.device->is_gpu() && input.encoded->kept_bytes() > free) {
+/// What a survey has kept is given up before a pass waits for memory, which might be for ever.
+void make_room(Job& job, const JobInput& input, const PassPlan& plan) {
+  const MemoryNeed& need = plan.memory;
+  const Budget& budget = *need.device->budget;
+  if (input.encoded && input.encoded->keeps_blocks() &&
+      budget.used() + need.device_bytes + need.scratch_bytes > budget.limit()) {
     input.encoded->drop_kept();
-    job.report().record_path(Path::two_pass);
+    job.report().record_path(plan.in == Route::decoded ? Path::two_pass : Path::decoded);
   }
 }
 
@@ -38,7 +40,7 @@ void make_room(Job& job, const JobInput& input, const MemoryNeed& need) {
 Pass::Pass(Job& job, const PassSpec& spec, const PassPlan& plan)
     : job_(job), plan_(plan), loop_(job.runtime().loops(), kind_of(spec, plan)) {
   await_caller();
-  make_room(job, spec.input, plan.memory);
+  make_room(job, spec.input, plan);
   if (plan.is_shared) {
     job.devices().record_shared_pass();
     workspace_.emplace(job, LaneSharing::needs(job.team(), spec, plan));

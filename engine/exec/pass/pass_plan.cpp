@@ -114,9 +114,10 @@ PassPlanner::PassPlanner(Runtime& runtime, DeviceState& device, std::size_t limi
   plan_.memory.device = &device;
   plan_.is_shared = !branches.empty();
   plan_.transposes = spec.target != nullptr && spec.out_matrix.layout != spec.matrix.layout;
-  plan_.rule = limits.within != nullptr ? limits.within->rule
-                                        : TileRule{.square = plan_.transposes && !limits.whole_rows,
-                                                   .min_rows = limits.min_rows};
+  plan_.rule = limits.within != nullptr
+                   ? limits.within->rule
+                   : TileRule{.square = plan_.transposes && !limits.whole_rows && !input.encoded,
+                              .min_rows = limits.min_rows};
   const std::size_t lanes = std::max<std::size_t>(branches.size(), 1);
   plan_.in =
       route_in(spec, device, limit, runtime.host_budget().limit() / lanes, !plan_.rule.square);

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "engine/memory/segment_list.hpp"
-
 namespace gpuferry::detail::csv {
 namespace {
 
@@ -36,16 +34,17 @@ bool can_store(const Column& scanned, const Column& surveyed, DType dtype) {
 
 class EncodedText final : public EncodedSource {
  public:
-  EncodedText(ScannedText text, Record record, const std::optional<std::vector<RowRange>>& ranges,
-              std::size_t memory)
-      : text_(std::move(text)),
+  EncodedText(ScannedText scanned, Record record,
+              const std::optional<std::vector<RowRange>>& ranges, std::size_t memory)
+      : scanned_(std::move(scanned)),
         record_(std::move(record)),
         record_bytes_(static_cast<std::int64_t>(record_.bytes)),
-        memory_(memory) {
-    if (record_ != text_.scan->record()) {
-      text_.kept = {};
+        memory_(memory),
+        is_whole_(!ranges) {
+    if (record_ != scanned_.scan->record()) {
+      scanned_.records = {};
     }
-    for (std::size_t table = 0; table < text_.scan->tables().size(); ++table) {
+    for (std::size_t table = 0; table < scanned_.scan->tables().size(); ++table) {
       add_table(table);
     }
     std::int64_t position = 0;
@@ -54,9 +53,9 @@ class EncodedText final : public EncodedSource {
         ranges_.push_back({std::exchange(position, position + range.count), range});
       }
     }
-    is_resident_ = !ranges && std::ranges::all_of(blocks_, [this](const TextBlock& block) {
-      return is_kept(block) && block.sure->first_row == block.first_row;
-    });
+    is_resident_ = is_whole_ && std::ranges::all_of(blocks_, [this](const TextBlock& block) {
+                     return is_kept(block) && block.sure->first_row == block.first_row;
+                   });
   }
 
   [[nodiscard]] BlockCounts blocks() const override {
@@ -65,10 +64,10 @@ class EncodedText final : public EncodedSource {
     return {sure, blocks_.size() - sure};
   }
 
-  [[nodiscard]] std::size_t max_wire_bytes() const override { return text_.max_wire_bytes; }
+  [[nodiscard]] std::size_t max_wire_bytes() const override { return scanned_.max_wire_bytes; }
 
   [[nodiscard]] std::size_t memory_bytes() const override {
-    return rules_.memory_bytes(text_.max_wire_bytes);
+    return rules_.memory_bytes(scanned_.max_wire_bytes);
   }
 
   void begin(Device& device, std::byte* memory, Stream stream) const override {
@@ -97,11 +96,14 @@ class EncodedText final : public EncodedSource {
   }
 
   [[nodiscard]] std::byte* resident() const override {
-    return is_resident_ ? text_.kept.bytes.data() : nullptr;
+    return is_resident_ ? scanned_.records.bytes.data() : nullptr;
   }
 
-  [[nodiscard]] std::size_t kept_bytes() const override { return text_.kept.bytes.size(); }
-  void drop_kept() override { text_.kept = {}; }
+  [[nodiscard]] bool keeps_blocks() const override {
+    return scanned_.records.owner || scanned_.text.owner;
+  }
+
+  void drop_kept() override { scanned_.records = scanned_.text = {}; }
 
  private:
   struct PlacedRange {
@@ -110,7 +112,7 @@ class EncodedText final : public EncodedSource {
   };
 
   void add_table(std::size_t table) {
-    const TextScan& scan = *text_.scan;
+    const TextScan& scan = *scanned_.scan;
     const TextScan::Table& scanned = scan.tables()[table];
     const TextState now = scanned.part.table->state();
     const std::span<ColumnRule> columns = rules_.add_table(scanned.rule);
@@ -135,15 +137,15 @@ class EncodedText final : public EncodedSource {
           findings.sure_rows((begin - findings.data_offset) / now.stretch_bytes);
       const bool holds = is_served && sure && sure->begin == begin && sure->end == end &&
                          sure->rows == rows && !(sure->rounds_integer && has_integers_as_floats) &&
-                         std::cmp_less_equal(end - begin, text_.max_wire_bytes);
+                         std::cmp_less_equal(end - begin, scanned_.max_wire_bytes);
       blocks_.push_back({rows_, rows, table, holds ? sure : std::nullopt});
       rows_ += rows;
     }
   }
 
   [[nodiscard]] bool is_kept(const TextBlock& block) const {
-    return block.sure &&
-           (block.sure->first_row + block.rows) * record_bytes_ <= std::ssize(text_.kept.bytes);
+    return block.sure && (block.sure->first_row + block.rows) * record_bytes_ <=
+                             std::ssize(scanned_.records.bytes);
   }
 
   /// The rows that are read from `position` on, to the end of their block or range.
@@ -171,14 +173,14 @@ class EncodedText final : public EncodedSource {
     }
     // A table's last row may have no line break.
     return is_kept(one) ? one.sure->first_row + one.rows == other.sure->first_row
-                        : one.table == other.table && one.sure->end != text_of(one).size;
+                        : one.table == other.table && one.sure->end != state_of(one).text.size;
   }
 
   /// As many of the `wanted` rows as make one group.
   [[nodiscard]] std::vector<BlockRows> parts_from(std::int64_t position,
                                                   std::int64_t wanted) const {
     std::vector<BlockRows> parts;
-    auto room = static_cast<std::int64_t>(text_.max_wire_bytes);
+    auto room = static_cast<std::int64_t>(scanned_.max_wire_bytes);
     for (const std::int64_t end = position + wanted; position < end;) {
       BlockRows part = part_at(position, end - position);
       const TextBlock& block = *part.block;
@@ -196,8 +198,8 @@ class EncodedText final : public EncodedSource {
     return parts;
   }
 
-  [[nodiscard]] const StoredText& text_of(const TextBlock& block) const {
-    return text_.scan->tables()[block.table].state.text;
+  [[nodiscard]] const TextState& state_of(const TextBlock& block) const {
+    return scanned_.scan->tables()[block.table].state;
   }
 
   [[nodiscard]] EncodedGroup on_host(std::span<const BlockRows> parts, std::size_t skipped,
@@ -206,13 +208,13 @@ class EncodedText final : public EncodedSource {
     std::ranges::transform(parts, ranges.begin(), &BlockRows::rows);
     return {.decoded_bytes = bytes,
             .wire_bytes = bytes,
-            .records = text_.dataset->read(record_, ranges, memory_ / 2),
+            .records = scanned_.dataset->read(record_, ranges, memory_ / 2),
             .skipped_bytes = skipped};
   }
 
   [[nodiscard]] EncodedGroup from_kept(std::int64_t first, std::size_t bytes) const {
     return {.decoded_bytes = bytes,
-            .decode = [kept = text_.kept.bytes.data() + first, bytes](const GroupTarget& on) {
+            .decode = [kept = scanned_.records.bytes.data() + first, bytes](const GroupTarget& on) {
               on.device.copy(on.decoded, kept, bytes, Direction::on_device, on.stream);
             }};
   }
@@ -227,32 +229,41 @@ class EncodedText final : public EncodedSource {
       offsets.push_back(part.block->sure->begin);
     }
     const TextBlock& block = *parts.front().block;
-    const std::size_t wire_bytes = list.bytes();
-    const auto read = [&text = text_of(block), list, offsets](std::size_t offset,
-                                                              std::span<std::byte> target) {
+    const auto parse = [this, table = block.table, size = list.bytes(), first,
+                        bytes](const GroupTarget& on) {
+      TextParse piece = rules_.parse_of(table, {on.landed, size}, on.memory);
+      piece.ends_table = true;
+      piece.starts_rows = true;
+      piece.record_bytes = record_bytes_;
+      piece.first_byte = first;
+      piece.out_bytes = static_cast<std::int64_t>(bytes);
+      piece.out = on.decoded;
+      parse_text(on.device, on.stream, piece);
+    };
+    if (scanned_.text.owner && is_whole_) {
+      // The copy aligns it.
+      const std::byte* kept = scanned_.text.bytes.data() + scanned_.places[block.table].start +
+                              (block.sure->begin - state_of(block).form->data.offset);
+      return {.decoded_bytes = bytes, .decode = [=, size = list.bytes()](const GroupTarget& on) {
+                on.device.copy(on.landed, kept, size, Direction::on_device, on.stream);
+                parse(on);
+              }};
+    }
+    const auto read = [&text = state_of(block).text, list, offsets](std::size_t offset,
+                                                                    std::span<std::byte> target) {
       list.for_each(offset, target.size(), [&](const SegmentList::Overlap& part) {
         text.read(offsets[part.index] + static_cast<std::int64_t>(part.in_segment),
                   {reinterpret_cast<char*>(&target[part.in_range]), part.bytes});
       });
     };
-    const auto decode = [this, table = block.table, wire_bytes, first,
-                         bytes](const GroupTarget& on) {
-      TextParse parse = rules_.parse_of(table, {on.landed, wire_bytes}, on.memory);
-      parse.ends_table = true;
-      parse.starts_rows = true;
-      parse.record_bytes = record_bytes_;
-      parse.first_byte = first;
-      parse.out_bytes = static_cast<std::int64_t>(bytes);
-      parse.out = on.decoded;
-      parse_text(on.device, on.stream, parse);
-    };
-    return {bytes, wire_bytes, read, decode};
+    return {bytes, list.bytes(), read, parse};
   }
 
-  ScannedText text_;
+  ScannedText scanned_;
   Record record_;
   std::int64_t record_bytes_;
   std::size_t memory_;
+  bool is_whole_;  ///< All rows are read, in order.
   KernelRules rules_;
   std::vector<TextBlock> blocks_;
   std::int64_t rows_ = 0;
@@ -262,10 +273,10 @@ class EncodedText final : public EncodedSource {
 
 }  // namespace
 
-std::shared_ptr<EncodedSource> encoded_text(ScannedText text, const Record& record,
+std::shared_ptr<EncodedSource> encoded_text(ScannedText scanned, const Record& record,
                                             const std::optional<std::vector<RowRange>>& ranges,
                                             std::size_t memory) {
-  return std::make_shared<EncodedText>(std::move(text), record, ranges, memory);
+  return std::make_shared<EncodedText>(std::move(scanned), record, ranges, memory);
 }
 
 }  // namespace gpuferry::detail::csv
