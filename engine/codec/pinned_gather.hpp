@@ -14,10 +14,19 @@ namespace gpuferry::detail {
 /// into a ring. It borrows the device and the memory.
 class PinnedGather final : public Decoder {
  public:
-  /// Whether the view, in row order, has dense runs that are long enough to fill the link.
+  /// Whether the view, in row order, has dense runs that are long enough to fill the link, and
+  /// can be read in whole words.
   [[nodiscard]] static bool suits(const MutableDeviceView& view) {
     constexpr std::int64_t min_run = 512;
-    return view.shape.size() > 1 && side_of(view).piece_bytes >= min_run;
+    if (view.shape.size() < 2) {
+      return false;
+    }
+    const RowSide rows = side_of(view);
+    auto bits = reinterpret_cast<std::intptr_t>(rows.data) | rows.piece_bytes | rows.stride;
+    for (const std::int64_t stride : rows.strides) {
+      bits |= stride;
+    }
+    return rows.piece_bytes >= min_run && bits % 4 == 0;
   }
 
   /// `span` holds all of the view.

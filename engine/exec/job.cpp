@@ -189,7 +189,16 @@ bool Job::has_gpu_to_itself() {
   }
   const CallerWork work =
       CallerStreams(*runtime_, call_).work_on({&device().device->info().ordinal, 1});
-  return work.queued.empty() && !work.is_incomplete && order_.work().is_done();
+  if (!work.queued.empty() || work.is_incomplete) {
+    return false;
+  }
+  // A collective on a stream that the engine does not know may be waiting for this very call.
+  constexpr std::chrono::microseconds patience{300};
+  Events& events = device().events;
+  const Event all = events.record_all();
+  const Clock::time_point start = Clock::now();
+  wait_until([&] { return events.is_done(all) || Clock::now() - start > patience; }, [] {});
+  return events.is_done(all);
 }
 
 void Job::watch_caller() {

@@ -92,7 +92,7 @@ class Job {
   /// Waits on the host for all of that work, after which no stream of any GPU has to.
   void catch_up_with_caller();
 
-  /// Whether its caller is waiting for it, with no work queued on its GPU that the engine knows of.
+  /// Whether its caller is waiting for it, and no work is queued on its GPU.
   [[nodiscard]] bool has_gpu_to_itself();
 
   /// Waits for earlier calls that may yet refuse a value of its input, and throws if one has.

@@ -75,12 +75,14 @@ void HostSegments::read(std::int64_t first, std::span<std::byte> target) const {
 }
 
 FileRun HostSegments::file_run(std::size_t first) const {
-  FileRun run{size_of(dtype_)};  // Of padding.
-  list_.for_each(first, 1, [&](const SegmentList::Overlap& part) {
-    const IndexedSource* source = part.index < sources_.size() ? sources_[part.index] : nullptr;
-    run = source != nullptr ? file_run_of(*source, part.in_segment) : FileRun();
-    run.bytes = std::min(run.bytes, list_[part.index].bytes - part.in_segment);
-  });
+  const std::size_t index = list_.index_at(first);
+  const auto [start, bytes] = list_[index];
+  const std::size_t next = index + 1 < list_.size() ? list_[index + 1].start : list_.bytes();
+  if (index >= sources_.size() || sources_[index] == nullptr || first >= start + bytes) {
+    return {next - first};
+  }
+  FileRun run = file_run_of(*sources_[index], first - start);
+  run.bytes = std::min(run.bytes, start + bytes - first);
   return run;
 }
 

@@ -94,6 +94,7 @@ TEST_CASE("a file is only read where unregistering could hold up other work", "[
   with.rig.simulated().hold(with.side.get());
   with.fill(block.data(), 16, 1, with.side.get());
   CHECK(only_reads(engine.upload(open({file.path}), {}, with_current({lasting(with.side.get())}))));
+  CHECK(only_reads(engine.upload(open({file.path}))));  // It does not know of that stream.
   with.rig.simulated().release(with.side.get());
   with.rig.device().synchronize(with.side.get());
 

@@ -205,3 +205,11 @@ def test_what_is_no_tree(engine):
                 call(data)
         with pytest.raises(TypeError, match="mask"):
             call([np.ones(2), np.ma.masked_equal([1.0, 2.0], 1)])
+
+
+def test_another_view_of_an_output_is_not_copied_onto_it():
+    for turn in np.flip, np.transpose:
+        square, other = np.arange(9.0).reshape(3, 3), np.zeros(2)
+        with pytest.raises(ValueError, match="overlap the inputs"):
+            gf.upload_many([np.ones(2), turn(square)], out=[other, square], device="cpu")
+        assert square.ravel().tolist() == list(range(9)) and not other.any()

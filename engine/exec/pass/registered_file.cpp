@@ -27,8 +27,12 @@ constexpr std::size_t min_piece = mib;
 }  // namespace
 
 bool RegisteredFile::suits(Job& job, const IndexedSource& source, std::size_t bytes) {
+  const auto has_piece_at = [&](std::size_t quarters) {
+    const FileRun run = file_run_of(source, whole_units(bytes / 4 * quarters, page_size));
+    return run.file != nullptr && run.bytes >= min_piece / 4;
+  };
   return bytes >= min_input && job.devices().threads() <= max_threads &&
-         dynamic_cast<const FileBacked*>(&source) != nullptr && job.has_gpu_to_itself();
+         (has_piece_at(1) || has_piece_at(2) || has_piece_at(3)) && job.has_gpu_to_itself();
 }
 
 RegisteredFile::RegisteredFile(Job& job, const IndexedSource& source, std::size_t bytes,

@@ -8,6 +8,7 @@
 
 #include <algorithm>
 #include <array>
+#include <utility>
 
 namespace gpuferry::detail {
 namespace {
@@ -70,12 +71,20 @@ bool MappedWriter::write_mapped(std::int64_t offset, std::span<const std::byte> 
   const iovec from{const_cast<std::byte*>(data.data()), data.size()};
   const iovec to{&mapping_[start], data.size()};
   const ssize_t written = ::process_vm_writev(::getpid(), &from, 1, &to, 1, 0);
-  // The pages stay in the file's cache, and no longer count as the process's memory.
-  if (const std::size_t before = mapped_bytes_.fetch_add(data.size());
-      before / max_resident != (before + data.size()) / max_resident) {
-    ::madvise(mapping_.data(), mapping_.size(), MADV_DONTNEED);
-  }
+  record_mapped(start - lead, start + data.size());
   return written == std::ssize(data);
+}
+
+// Dropped pages stay in the file's cache, and no longer count as the process's memory.
+void MappedWriter::record_mapped(std::size_t start, std::size_t end) {
+  std::unique_lock lock(mapped_mutex_);
+  mapped_ = {std::min(mapped_.start, start), std::max(mapped_.end, end),
+             mapped_.bytes + end - start};
+  if (mapped_.bytes >= max_resident) {
+    const Mapped dropped = std::exchange(mapped_, {});
+    lock.unlock();
+    ::madvise(&mapping_[dropped.start], dropped.end - dropped.start, MADV_DONTNEED);
+  }
 }
 
 }  // namespace gpuferry::detail

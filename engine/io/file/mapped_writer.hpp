@@ -1,6 +1,5 @@
 #pragma once
 
-#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <mutex>
@@ -29,10 +28,20 @@ class MappedWriter {
   [[nodiscard]] bool write_mapped(std::int64_t offset, std::span<const std::byte> data);
 
  private:
+  /// What has been written through the mapping since its pages were last dropped.
+  struct Mapped {
+    std::size_t start = SIZE_MAX;
+    std::size_t end = 0;
+    std::size_t bytes = 0;
+  };
+
+  void record_mapped(std::size_t start, std::size_t end);
+
   const File& file_;
   std::span<std::byte> mapping_;  ///< Empty where a mapping is refused, or would be slower.
   std::mutex in_pwrite_;
-  std::atomic<std::size_t> mapped_bytes_ = 0;  ///< Written through the mapping.
+  std::mutex mapped_mutex_;
+  Mapped mapped_;
 };
 
 }  // namespace gpuferry::detail

@@ -231,7 +231,7 @@ class RowCopier {
   void download() {
     SegmentList run;
     run.add(size());
-    const TunedLoop loop(runtime_.loops(), {.work = "copy_rows", .drains = true, .bytes = size()});
+    TunedLoop loop(runtime_.loops(), {.work = "copy_rows", .drains = true, .bytes = size()});
     SegmentSink sink(run, DType::uint8,
                      [&, to = on_host(out_)](std::size_t /*segment*/, std::size_t offset,
                                              std::span<const std::byte> dense) {
@@ -245,6 +245,7 @@ class RowCopier {
     if (request.memory.writes_pinned) {  // The host writes that.
       job.catch_up_with_caller();
     }
+    loop.restart();
     GpuRows rows(job, &source_, nullptr, row_bytes_);
     job.set_input({rows, {DType::uint8, {bytes_}}});
     std::ignore = run_transfer(job, {});

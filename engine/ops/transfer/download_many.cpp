@@ -233,7 +233,7 @@ std::vector<bool> locate_downloads(Runtime& runtime, std::span<const Input> inpu
   if (!std::ranges::all_of(arrays,
                            [](const Operands& each) { return source_of(each).is_on_gpu(); })) {
     require_inputs_intact(
-        arrays, [&](std::size_t index) { return source_of(arrays[index]).span(); }, options);
+        arrays, [&](std::size_t index) { return source_of(arrays[index]); }, options);
   }
   return is_replaced;
 }

@@ -168,7 +168,7 @@ std::vector<bool> check_outputs(std::span<const Operands> arrays,
 }
 
 void require_inputs_intact(std::span<const Operands> arrays,
-                           const std::function<ByteRange(std::size_t)>& input_of,
+                           const std::function<std::optional<MemoryView>(std::size_t)>& input_of,
                            const ManyOptions& options) {
   struct Use {
     ByteRange range;
@@ -177,13 +177,15 @@ void require_inputs_intact(std::span<const Operands> arrays,
   };
   std::vector<Use> uses;
   for (std::size_t index = 0; index < arrays.size(); ++index) {
-    const ByteRange input = input_of(index);
-    const ByteRange output = arrays[index].out_memory.value().span();
-    if (input.bytes != 0) {
-      uses.push_back({input, index, false});
+    const std::optional<MemoryView> input = input_of(index);
+    const MemoryView& output = arrays[index].out_memory.value();
+    if (input && input->span().bytes != 0) {
+      uses.push_back({input->span(), index, false});
     }
-    if (output.bytes != 0 && output != input) {  // An array that is copied onto itself stays.
-      uses.push_back({output, index, true});
+    const bool stays = input && input->coincides(output) && input->dtype() == output.dtype() &&
+                       input->host_view().byte_swapped == output.host_view().byte_swapped;
+    if (output.span().bytes != 0 && !stays) {
+      uses.push_back({output.span(), index, true});
     }
   }
   std::ranges::sort(uses, {}, [](const Use& use) { return use.range.begin(); });

@@ -58,10 +58,10 @@ void require_one_each(std::size_t arrays, std::size_t outputs);
                                               const std::function<ArrayInfo(std::size_t)>& form_of,
                                               const ManyOptions& options);
 
-/// For inputs that may lie among the outputs: throws if one array's output would overwrite
-/// another's input. `input_of(index)` is empty for one that cannot.
+/// For inputs that may lie among the outputs: throws if an output would overwrite an input,
+/// unless it is that very view. `input_of(index)` is nothing for one that cannot.
 void require_inputs_intact(std::span<const Operands> arrays,
-                           const std::function<ByteRange(std::size_t)>& input_of,
+                           const std::function<std::optional<MemoryView>(std::size_t)>& input_of,
                            const ManyOptions& options);
 
 /// For a copy on the host that needs no pass: the job's workers share the parts of the list's run.

@@ -98,11 +98,14 @@ class Uploader {
     }
     return item.source ? Input(item.source) : *item.resident;
   }
-  /// Empty for a source. Throws for an array on another GPU.
-  [[nodiscard]] ByteRange memory_of(std::size_t index) const {
+  /// Nothing for a source. Throws for an array on another GPU.
+  [[nodiscard]] std::optional<MemoryView> memory_of(std::size_t index) const {
     const UploadItem& item = items_[index];
-    if (item.resident == nullptr) {
-      return item.view != nullptr ? span_of(*item.view, "input") : ByteRange();
+    if (item.source) {
+      return std::nullopt;
+    }
+    if (item.view != nullptr) {  // Whether it is pinned does not matter here.
+      return MemoryView(*item.view, runtime_.platform(), "input", Location());
     }
     const JobInput located(*item.resident, runtime_.platform());
     if (const DeviceInfo& device = device_->device->info();
@@ -112,7 +115,7 @@ class Uploader {
           fmt::format("{} is on another GPU than its output, which is on {}. Download it first.",
                       name_in(upload_.options, index), device.name));
     }
-    return located.memory.value().span();
+    return located.memory;
   }
   [[nodiscard]] const MemoryView& output(std::size_t index) const {
     return outputs_[index].out_memory.value();
