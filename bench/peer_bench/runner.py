@@ -14,6 +14,7 @@ import gpuferry as gf
 from . import (
     batch_rows,
     checkpoint_rows,
+    csv_rows,
     dask_rows,
     everyday_rows,
     frame_rows,
@@ -47,6 +48,7 @@ ROWS: dict[str, Callable[[Bench, Row], None]] = {
     "load": load_rows.load,
     "load-2-cores": load_rows.load_2_cores,
     "csv": table_rows.csv,
+    **csv_rows.ROWS,
     "parquet": table_rows.parquet,
     "growth-tables": growth_rows.growth,
     "wide-frame": growth_rows.wide_frame,

@@ -87,7 +87,7 @@ JobDevices::JobDevices(Runtime& runtime, const CallOptions& call, const JobNeeds
                        const Operands& operands, std::optional<int> input_gpu, Place result)
     : threads_(runtime.workers().threads()), has_user_step_(needs.steps != nullptr) {
   DeviceRequest wanted = device_request(needs, operands, input_gpu, result);
-  if (needs.work && wanted.affinity == Affinity::host && !wanted.data_gpu && wanted.bytes != 0 &&
+  if (needs.work && wanted.affinity == Affinity::host && !wanted.data_gpu && operands.input &&
       named_device(runtime, call).kind == DeviceChoice::Kind::automatic) {
     consult_cost_model(runtime, call, needs, operands, wanted);
   }
@@ -102,12 +102,18 @@ JobDevices::JobDevices(Runtime& runtime, const CallOptions& call, const JobNeeds
   }
 }
 
-// Parsing or formatting a table takes most of the time on either device, and all the threads.
+// Where the host decodes or formats a table, that takes most of the time on either device.
 void JobDevices::consult_cost_model(Runtime& runtime, const CallOptions& call,
                                     const JobNeeds& needs, const Operands& operands,
                                     DeviceRequest& wanted) {
   const JobInput& input = *operands.input;
-  if (input.dataset || dynamic_cast<const TableSink*>(operands.out_sink.get()) != nullptr) {
+  if (dynamic_cast<const TableSink*>(operands.out_sink.get()) != nullptr) {
+    return;
+  }
+  if (input.dataset && takes_gpu_for_text(runtime, call.stream, *input.dataset)) {
+    wanted.affinity = Affinity::gpu_if_usable;
+  }
+  if (input.dataset || wanted.bytes == 0) {
     return;
   }
   if (input.packed() != nullptr) {

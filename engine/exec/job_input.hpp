@@ -14,6 +14,7 @@
 namespace gpuferry::detail {
 
 class DeviceSegments;
+class EncodedSource;
 class PackedSource;
 
 /// A job's input, as an array in a storage order. Exactly one of `memory`, `indexed`, `serial` and
@@ -71,6 +72,8 @@ struct JobInput {
   std::shared_ptr<IndexedSource> indexed;
   std::shared_ptr<SerialSource> serial;
   DeviceSegments* segments = nullptr;
+
+  std::shared_ptr<EncodedSource> encoded;  ///< The elements of `serial`, for a GPU to decode.
 
   /// Of a source that copies into the ring by a tuned loop. The ring is sized to suit it.
   std::optional<CopyLoop> fill_loop;

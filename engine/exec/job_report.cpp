@@ -11,7 +11,7 @@ namespace {
 
 constexpr std::ptrdiff_t max_recorded_names = 20;
 constexpr std::array path_names{"resident", "managed", "direct",  "pinned",
-                                "staged",   "packed",  "two-pass"};
+                                "staged",   "packed",  "decoded", "two-pass"};
 
 /// It has no destructor, so that a call may come as late as it likes in its thread's life.
 struct LastRun {
@@ -31,7 +31,9 @@ RunReport RunFigures::report_on(std::string device) const {
                    .seconds = seconds,
                    .wait_seconds = wait_seconds,
                    .threads = threads,
-                   .peak_device_bytes = peak_device_bytes};
+                   .peak_device_bytes = peak_device_bytes,
+                   .gpu_blocks = blocks.on_gpu,
+                   .host_blocks = blocks.on_host};
   explain(report, counters);
   return report;
 }

@@ -6,6 +6,7 @@
 #include <string>
 #include <string_view>
 
+#include "engine/codec/encoded_source.hpp"
 #include "engine/exec/job_input.hpp"
 #include "engine/trace/counters.hpp"
 #include "gpuferry/options.hpp"
@@ -17,7 +18,16 @@ namespace gpuferry::detail {
 inline constexpr std::chrono::milliseconds progress_interval{50};
 
 /// How a job's data travelled, from the quickest way to the slowest. `RunReport::path` names it.
-enum class Path : std::uint8_t { resident, managed, direct, pinned, staged, packed, two_pass };
+enum class Path : std::uint8_t {
+  resident,
+  managed,
+  direct,
+  pinned,
+  staged,
+  packed,
+  decoded,
+  two_pass
+};
 
 /// What a call has measured. A `RunReport` is worked out from it, if anyone asks.
 struct RunFigures {
@@ -27,6 +37,7 @@ struct RunFigures {
   double wait_seconds = 0;
   int threads = 0;
   std::size_t peak_device_bytes = 0;
+  BlockCounts blocks;
   Counters counters;
 
   [[nodiscard]] RunReport report_on(std::string device) const;
@@ -57,6 +68,9 @@ class JobReport {
   [[nodiscard]] std::optional<Progress> progress(std::uint64_t bytes);
 
   void add_pass(const Counters& counters, std::uint64_t input_bytes);
+  /// For a pass that surveys the input, and so is no part of the progress.
+  void add_survey(const Counters& counters) { figures_.counters += counters; }
+  void record_blocks(const BlockCounts& blocks) noexcept { figures_.blocks = blocks; }
   /// For time spent on the input or the output outside any pass.
   void add_source_time(Clock::duration time);
   void add_sink_time(Clock::duration time);

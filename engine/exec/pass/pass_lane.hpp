@@ -46,6 +46,7 @@ class PassLane {
   Stream lease(std::optional<Streams::Lease>& stream, StreamRole role, bool needed);
   void record_path(Route route, const std::optional<MemoryView>& memory) const;
   [[nodiscard]] UploadSpec bind_input();
+  void bind_encoded(UploadSpec& upload);
   [[nodiscard]] bool narrows_integers() const;
   [[nodiscard]] bool registers_file();
   [[nodiscard]] SerialSource& bind_source(const ChunkQueue* queue);

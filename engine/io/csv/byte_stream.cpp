@@ -79,15 +79,14 @@ std::optional<std::size_t> MemoryStream::read(std::span<char> target) {
 
 StoredText stored_file(std::shared_ptr<const InputFile> input, std::int64_t start) {
   const std::int64_t size = std::max<std::int64_t>(input->size() - start, 0);
-  return {size, [input = std::move(input), start](std::int64_t offset, std::span<char> target) {
-            const std::size_t count =
-                input->file().read_at(start + offset, std::as_writable_bytes(target));
-            input->require_unchanged(input->size());
-            if (count < target.size()) {
-              input->throw_cut_short(input->size(),
-                                     start + offset + static_cast<std::int64_t>(count));
-            }
-          }};
+  const auto read = [input, start](std::int64_t offset, std::span<char> target) {
+    const std::size_t count = input->file().read_at(start + offset, std::as_writable_bytes(target));
+    input->require_unchanged(input->size());
+    if (count < target.size()) {
+      input->throw_cut_short(input->size(), start + offset + static_cast<std::int64_t>(count));
+    }
+  };
+  return {size, read, std::move(input), start};
 }
 
 std::unique_ptr<ByteStream> stream_of(StoredText text) {

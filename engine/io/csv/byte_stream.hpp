@@ -27,6 +27,10 @@ class ByteStream {
 struct StoredText {
   std::int64_t size = 0;
   std::function<void(std::int64_t offset, std::span<char> target)> read;
+
+  /// Set where they are a file's own bytes, from `start` on.
+  std::shared_ptr<const InputFile> file{};
+  std::int64_t start = 0;
 };
 
 /// A stretch of stored text, which must outlive it.
