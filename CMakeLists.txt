@@ -24,6 +24,7 @@ find_package(hwy 1.2 CONFIG REQUIRED)
 find_package(FastFloat CONFIG REQUIRED)
 find_package(nlohmann_json 3 CONFIG REQUIRED)
 find_package(ZLIB REQUIRED)
+find_package(zstd CONFIG REQUIRED)
 
 add_library(gpuferry-fmt STATIC tools/cmake/fmt.cpp)
 target_include_directories(gpuferry-fmt SYSTEM PUBLIC

@@ -17,22 +17,26 @@ std::size_t group_slice_bytes(const EncodedSource& source) {
 }  // namespace
 
 // A group that kernels decode has to be whole in the ring, whose end may be too short for a slice.
-std::size_t min_group_ring(const EncodedSource& source) {
-  return round_up(source.max_wire_bytes() + group_slice_bytes(source) + cache_line, page_size);
+std::size_t GroupedSource::min_ring_bytes() const {
+  return round_up(max_wire_bytes() + group_slice_bytes(*this) + cache_line, page_size);
 }
 
-GroupDecoder::GroupDecoder(const Lane& lane, Stream decoding, const EncodedSource& source,
-                           const Tiling& tiling, const ChunkQueue* queue, const Memory& memory)
-    : lane_(lane),
-      stream_(decoding),
+std::unique_ptr<Decoder> GroupedSource::make_decoder(const DecoderContext& context) {
+  return std::make_unique<GroupDecoder>(context, *this);
+}
+
+GroupDecoder::GroupDecoder(const DecoderContext& context, const GroupedSource& source)
+    : lane_(context.lane),
+      stream_(context.decoding),
       source_(source),
-      tiling_(tiling),
-      queue_(queue),
-      memory_(memory),
-      decoded_(static_cast<std::size_t>(memory.wire_slots.slots)),
-      ring_writer_(lane.device, *this, memory.ring, wire_tiling_, no_slots_,
+      tiling_(context.tiling),
+      queue_(context.queue),
+      wire_slots_(context.wire_slots),
+      memory_(context.memory),
+      decoded_(static_cast<std::size_t>(wire_slots_.slots)),
+      ring_writer_(lane_.device, *this, context.ring, wire_tiling_, no_slots_,
                    group_slice_bytes(source)) {
-  source.begin(lane.device, memory.for_source, stream_);
+  source.begin(lane_.device, memory_, stream_);
 }
 
 ArrayInfo GroupDecoder::info() const { return {.dtype = DType::uint8, .shape = {unknown_length}}; }
@@ -178,10 +182,10 @@ Event GroupDecoder::decode(const EncodedPiece& /*piece*/, const CopyRange& range
     done = lane_.events.record(stream_);
   } else {
     slot_ = (slot_ + 1) % decoded_.size();
-    std::byte* landed = memory_.wire_slots.address(static_cast<std::int64_t>(slot_), 0);
+    std::byte* landed = wire_slots_.address(static_cast<std::int64_t>(slot_), 0);
     lane_.events.wait(stream_, send_runs(landed, decoded_[slot_], copies));
     timer_.time("decode", range.bytes, [&] {
-      encoded.decode({lane_.device, stream_, memory_.for_source, landed, range.target});
+      encoded.decode({lane_.device, stream_, memory_, landed, range.target});
     });
     done = decoded_[slot_] = lane_.events.record(stream_);
   }

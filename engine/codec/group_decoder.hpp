@@ -14,25 +14,15 @@
 
 namespace gpuferry::detail {
 
-/// The smallest ring that a `GroupDecoder` of this source works with.
-[[nodiscard]] std::size_t min_group_ring(const EncodedSource& source);
-
-/// Sends an `EncodedSource`, whose pieces have a size on the wire that is apart from their decoded
+/// Sends a `GroupedSource`, whose pieces have a size on the wire that is apart from their decoded
 /// size. It cuts each chunk into groups, which workers read into a ring of its own. A group that
 /// kernels decode lands in a wire slot, and is decoded on a stream of its own while the next one
 /// crosses. One that the host decodes is copied straight to its place. Of several faults in the
 /// source, it throws the first.
 class GroupDecoder final : public Decoder, private SerialSource {
  public:
-  struct Memory {
-    std::span<std::byte> ring;
-    Placement wire_slots;
-    std::byte* for_source;
-  };
-
-  /// It borrows its arguments. `queue` is set where the lane takes only some of the chunks.
-  GroupDecoder(const Lane& lane, Stream decoding, const EncodedSource& source, const Tiling& tiling,
-               const ChunkQueue* queue, const Memory& memory);
+  /// It borrows the source.
+  GroupDecoder(const DecoderContext& context, const GroupedSource& source);
 
   [[nodiscard]] EncodedPiece next_piece(std::uint64_t first, std::size_t max_bytes) override;
   [[nodiscard]] Event decode(const EncodedPiece& piece, const CopyRange& range,
@@ -81,10 +71,11 @@ class GroupDecoder final : public Decoder, private SerialSource {
   const Lane& lane_;
   Stream stream_;
   StreamTimer timer_{lane_.timing, Track::unpack, stream_};
-  const EncodedSource& source_;
+  const GroupedSource& source_;
   const Tiling& tiling_;
   const ChunkQueue* queue_;
-  Memory memory_;
+  Placement wire_slots_;
+  std::byte* memory_;
 
   std::mutex mutex_;  ///< For `groups_` and their faults.
   std::deque<Group> groups_;

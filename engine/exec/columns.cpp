@@ -64,6 +64,8 @@ void choose_from_dataset(Job& job, std::span<const std::string> columns, bool re
                   csv::encoded_text(*std::move(scanned), record_of(*dataset, fields), {}, memory));
     job.report().record_path(input.encoded && input.encoded->keeps_blocks() ? Path::decoded
                                                                             : Path::two_pass);
+  } else if (job.device().is_gpu()) {
+    decode_pages_on_gpu(job, input, *dataset, record_of(*dataset, fields), {}, 1);
   }
   info.layout = input.info.layout;
   if (to_table || !columns.empty()) {

@@ -7,6 +7,7 @@
 #include "engine/exec/pass/pass.hpp"
 #include "engine/exec/segments.hpp"
 #include "engine/io/array/file_source.hpp"
+#include "engine/io/parquet/encoded_parquet.hpp"
 #include "engine/pipeline/tuning.hpp"
 #include "gpuferry/error.hpp"
 
@@ -107,7 +108,7 @@ class KeptBlock {
 };
 
 /// Empty unless the budget has so much now, and the passes' share besides.
-csv::KeptMemory try_to_keep(Job& job, std::size_t bytes) {
+KeptMemory try_to_keep(Job& job, std::size_t bytes) {
   Budget& budget = *job.device().budget;
   std::optional<Budget::Reservation> share =
       budget.try_reserve(bytes, budget.limit() / budget_shares);
@@ -123,12 +124,12 @@ csv::KeptMemory try_to_keep(Job& job, std::size_t bytes) {
 }
 
 /// Takes room for a quarter more rows than are likely, as far as the budget goes.
-csv::KeptMemory try_to_keep_records(Job& job, const csv::TextScan& scan) {
+KeptMemory try_to_keep_records(Job& job, const csv::TextScan& scan) {
   const std::size_t limit = job.device().budget->limit();
   const std::size_t max_rows = (limit - (limit / budget_shares)) / scan.record().bytes;
   const auto rows = static_cast<std::size_t>(scan.likely_rows());
   return rows > max_rows
-             ? csv::KeptMemory()
+             ? KeptMemory()
              : try_to_keep(job, std::min(max_rows, rows + (rows / 4) + 1) * scan.record().bytes);
 }
 
@@ -159,7 +160,7 @@ void run_scan(Job& job, csv::TextScan& scan, csv::ScannedText& scanned) {
   }
   if (scan.record().bytes != 0) {
     scanned.records = try_to_keep_records(job, scan);
-    scanned.text = scanned.records.owner ? csv::KeptMemory() : try_to_keep(job, input.bytes());
+    scanned.text = scanned.records.owner ? KeptMemory() : try_to_keep(job, input.bytes());
     scanned.places = texts->list();
   }
   CachedChunks whole_text{{scanned.text.bytes.data()}};
@@ -204,6 +205,19 @@ void decode_on_gpu(Job& job, JobInput& input, std::shared_ptr<EncodedSource> enc
   job.report().record_blocks(blocks);
   if (blocks.on_gpu != 0) {
     input.encoded = std::move(encoded);
+  }
+}
+
+void decode_pages_on_gpu(Job& job, JobInput& input, const Dataset& table, const Record& record,
+                         const std::optional<std::vector<RowRange>>& ranges, std::size_t sharers) {
+  const std::size_t lanes = job.devices().names_several_gpus() ? job.team().size() : 1;
+  const std::size_t device_limit =
+      lanes > 1 ? job.team().device_limit() : job.device().budget->limit();
+  const PageBudget limits{device_limit / budget_shares / sharers,
+                          job.runtime().host_budget().limit() / 8 / (lanes * sharers),
+                          JobExecutor(job).memory() / (lanes * sharers)};
+  if (std::shared_ptr<EncodedSource> encoded = encoded_parquet(table, record, ranges, limits)) {
+    decode_on_gpu(job, input, std::move(encoded));
   }
 }
 

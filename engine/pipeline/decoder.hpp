@@ -38,6 +38,10 @@ class Decoder {
  public:
   virtual ~Decoder() = default;
 
+  /// Queues copies that need no slot, for pieces that are yet to be asked for. Returns whether it
+  /// has made progress.
+  virtual bool send_ahead(CopyQueue& /*copies*/) { return false; }
+
   /// The piece that starts at `first`, of at most `max_bytes` when decoded.
   [[nodiscard]] virtual EncodedPiece next_piece(std::uint64_t first, std::size_t max_bytes) = 0;
 

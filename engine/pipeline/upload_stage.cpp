@@ -57,7 +57,7 @@ bool UploadStage::pump() {
   if (spec_.decoder != nullptr && landed) {
     spec_.decoder->record_landing(copies_.count());
   }
-  bool sent = false;
+  bool sent = !ended_ && spec_.decoder != nullptr && spec_.decoder->send_ahead(copies_);
   while (!ended_ && send_next()) {
     sent = true;
   }

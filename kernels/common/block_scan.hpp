@@ -34,4 +34,31 @@ GPUFERRY_HOST_DEVICE T block_scan(PerThread& values, const T& first) {
 #endif
 }
 
+struct Add {
+  template <class T>
+  GPUFERRY_HOST_DEVICE T operator()(T a, T b) const {
+    return a + b;
+  }
+};
+
+/// Whether any thread's value is true. It is called between phases, and is a barrier.
+template <class PerThread>
+GPUFERRY_HOST_DEVICE bool block_any(PerThread& values) {
+#ifdef __CUDA_ARCH__
+  return __syncthreads_or(values[static_cast<int>(threadIdx.x)]) != 0;
+#else
+  bool any = false;
+  for (int thread = 0; thread < block_threads; ++thread) {
+    any = any || values[thread];
+  }
+  return any;
+#endif
+}
+
+/// After it, code between phases may read what any thread has written.
+template <class Group>
+GPUFERRY_HOST_DEVICE void barrier(const Group& group) {
+  group.then([](int /*thread*/) {});
+}
+
 }  // namespace gpuferry::detail::cuda

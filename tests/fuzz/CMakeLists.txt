@@ -9,3 +9,7 @@ endforeach()
 
 gpuferry_glob_sources(simulator tests/support/simulated)
 target_sources(gpuferry-fuzz-gpu_text PRIVATE ${simulator} ../support/text_outcome.cpp)
+target_sources(gpuferry-fuzz-gpu_parquet PRIVATE ${simulator})
+
+find_package(Snappy CONFIG REQUIRED)
+target_link_libraries(gpuferry-fuzz-inflate PRIVATE Snappy::snappy zstd::libzstd_shared)

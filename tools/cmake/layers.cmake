@@ -24,7 +24,7 @@ foreach(folder IN LISTS layer_folders)
   gpuferry_configure(${layer})
   target_include_directories(${layer} PRIVATE ${view} ${PROJECT_SOURCE_DIR}/include)
   target_link_libraries(${layer} PRIVATE hwy::hwy FastFloat::fast_float
-    nlohmann_json::nlohmann_json ZLIB::ZLIB Threads::Threads ${CMAKE_DL_LIBS})
+    nlohmann_json::nlohmann_json ZLIB::ZLIB zstd::libzstd_shared Threads::Threads ${CMAKE_DL_LIBS})
   # Without contraction, a scalar tail rounds as the vector body beside it does.
   target_compile_options(${layer} PRIVATE
     $<$<COMPILE_LANGUAGE:CXX>:-ffp-contract=off -fno-semantic-interposition>)

@@ -1,5 +1,5 @@
-# What a wheel holds beside the package's modules: the library, Highway, the command and its image
-# libraries.
+# What a wheel holds beside the package's modules: the library, Highway, libzstd, the command and its
+# image libraries.
 
 set(destination DESTINATION gpuferry COMPONENT wheel)
 
@@ -7,10 +7,13 @@ set(destination DESTINATION gpuferry COMPONENT wheel)
 get_target_property(interface_version gpuferry SOVERSION)
 set_target_properties(gpuferry PROPERTIES VERSION ${interface_version})
 install(TARGETS gpuferry LIBRARY ${destination} NAMELINK_SKIP)
-get_target_property(highway_type hwy::hwy TYPE)
-if(highway_type STREQUAL "SHARED_LIBRARY")
-  install(FILES $<TARGET_FILE:hwy::hwy> RENAME $<TARGET_SONAME_FILE_NAME:hwy::hwy> ${destination})
-endif()
+foreach(library hwy::hwy zstd::libzstd_shared)
+  get_target_property(type ${library} TYPE)
+  if(type STREQUAL "SHARED_LIBRARY")
+    install(FILES $<TARGET_FILE:${library}> RENAME $<TARGET_SONAME_FILE_NAME:${library}>
+            ${destination})
+  endif()
+endforeach()
 
 set(binaries gpuferry gpuferry-python)
 if(TARGET gpuferry-cli)

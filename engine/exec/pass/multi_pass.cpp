@@ -63,7 +63,7 @@ void MultiPass::plan(ChunkOp& first, const PassSpec* last, bool has_middle_passe
   }
   // For one more pass, the CPU reads its input again rather than fill its budget with it.
   if (travels_again && (device_.is_gpu() || has_middle_passes) && !try_to_keep_input(last)) {
-    const bool is_kept = first_plan_.in == Route::decoded && first_.input.encoded->keeps_blocks();
+    const bool is_kept = first_plan_.in == Route::decoded && try_to_keep_blocks();
     job_.report().record_path(is_kept ? Path::decoded : Path::two_pass);
   }
 }
@@ -99,6 +99,24 @@ bool MultiPass::try_to_keep_input(const PassSpec* last) {
   }
   first_.cache = cache_.cached();
   return true;
+}
+
+// An encoded input takes less room than its elements. Where even that is too much, a part stays.
+bool MultiPass::try_to_keep_blocks() {
+  EncodedSource& source = *first_.input.encoded;
+  const std::size_t wanted = source.bytes_to_keep();
+  if (wanted == 0 || job_.devices().names_several_gpus()) {
+    return source.keeps_blocks();
+  }
+  const std::size_t spare =
+      std::max(first_plan_.memory.device_bytes, last_plan_.memory.device_bytes);
+  const std::size_t bytes = std::min(wanted, device_.budget->limit() - spare);
+  const auto cache = std::make_shared<InputCache>();
+  if (bytes == 0 || !cache->try_to_take(job_, job_.team(), {.slots = 1, .stride = bytes}, spare)) {
+    return false;
+  }
+  source.keep_in({cache, {cache->cached().front().placement.address(0, 0), bytes}});
+  return bytes == wanted;
 }
 
 void MultiPass::run_first() { run_pass(job_, first_, first_plan_); }

@@ -52,6 +52,7 @@ class MultiPass {
   [[nodiscard]] bool input_travels() const;
   [[nodiscard]] PassSpec reading_cache(PassSpec spec) const;
   bool try_to_keep_input(const PassSpec* last);
+  bool try_to_keep_blocks();
 
   Job& job_;
   DeviceState& device_;

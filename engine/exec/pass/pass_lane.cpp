@@ -1,6 +1,5 @@
 #include "engine/exec/pass/pass_lane.hpp"
 
-#include "engine/codec/group_decoder.hpp"
 #include "engine/codec/migration.hpp"
 #include "engine/codec/narrowed_integers.hpp"
 #include "engine/codec/packed_decoder.hpp"
@@ -40,6 +39,9 @@ void PassLane::finish(const std::function<void()>& tick) {
     tail_ = Clock::now() - settled;
   } else if (unpacking_) {
     wait_until([this] { return device_.is_idle(*unpacking_); }, tick);
+  }
+  if (plan_.in == Route::decoded) {
+    context_.job.report().record_blocks(spec_.input.encoded->blocks());
   }
   leave_streams();
 }
@@ -145,16 +147,16 @@ UploadSpec PassLane::bind_input() {
 
 // Elements that are on the GPU already are read where they lie, in the same chunks.
 void PassLane::bind_encoded(UploadSpec& upload) {
-  const EncodedSource& source = *spec_.input.encoded;
+  EncodedSource& source = *spec_.input.encoded;
   const LaneMemory& memory = context_.memory;
   if (source.resident() != nullptr && spec_.cache.empty() && plan_.has_step) {
     upload.placement = {source.resident()};
     return;
   }
-  decoder_ = std::make_unique<GroupDecoder>(
-      lane_, lease(unpacking_, StreamRole::unpack, true), source, plan_.tiling, upload.chunk_queue,
-      GroupDecoder::Memory{memory.in_ring, memory.slots(plan_.wire_slots),
-                           memory.at(plan_.decoder)});
+  decoder_ = source.make_decoder({lane_, lease(unpacking_, StreamRole::unpack, true),
+                                  context_.device.streams, plan_.tiling, upload.chunk_queue,
+                                  memory.in_ring, memory.slots(plan_.wire_slots),
+                                  memory.at(plan_.decoder)});
 }
 
 bool PassLane::narrows_integers() const {

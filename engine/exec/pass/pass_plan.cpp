@@ -4,7 +4,6 @@
 
 #include <bit>
 
-#include "engine/codec/group_decoder.hpp"
 #include "engine/codec/packed_decoder.hpp"
 #include "engine/codec/pinned_gather.hpp"
 #include "engine/core/compose.hpp"
@@ -37,7 +36,7 @@ bool needs_no_staging(const MemoryView& memory) {
 bool has_room_to_decode(const EncodedSource& source, std::size_t limit, std::size_t host_limit) {
   const std::size_t slots = static_cast<std::size_t>(tuning.slots) * source.max_wire_bytes();
   return slots + source.memory_bytes() <= limit / budget_shares &&
-         min_group_ring(source) <= host_limit / 2;
+         source.min_ring_bytes() <= host_limit / 2;
 }
 
 Route route_in(const PassSpec& spec, const DeviceState& device, std::size_t limit,
@@ -173,7 +172,7 @@ void PassPlanner::plan_rings() {
     const auto& serial = spec_.input.serial;
     plan_.memory.in_ring = ring_need(spec_.matrix, serial ? serial->largest_piece() : 0);
   } else if (plan_.in == Route::decoded) {
-    plan_.memory.in_ring = ring_need(spec_.matrix, min_group_ring(*spec_.input.encoded));
+    plan_.memory.in_ring = ring_need(spec_.matrix, spec_.input.encoded->min_ring_bytes());
   }
   const Matrix& out = spec_.out_matrix;
   plan_.out_granule = out.element_size;

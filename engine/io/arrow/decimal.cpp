@@ -72,14 +72,19 @@ std::string decimal_text(std::span<const std::byte> decimal, int scale) {
   return magnitude.is_negative ? "-" + digits : digits;
 }
 
+std::optional<double> exact_divisor(int scale) {
+  return scale >= 0 && scale < std::ssize(exact_powers_of_ten)
+             ? std::optional(exact_powers_of_ten[static_cast<std::size_t>(scale)])
+             : std::nullopt;
+}
+
 std::optional<double> decimal_value(std::span<const std::byte> decimal, int scale) {
   const Magnitude magnitude(decimal);
   const std::uint64_t low = (std::uint64_t{magnitude.limbs[1]} << 32U) | magnitude.limbs[0];
-  if (magnitude.fits(2) && low >> 53U == 0 && scale >= 0 &&
-      scale < std::ssize(exact_powers_of_ten)) {
+  if (const auto divisor = exact_divisor(scale); divisor && magnitude.fits(2) && low >> 53U == 0) {
     // Both are exact, so the division is the only rounding.
     const double value =
-        static_cast<double>(low) / exact_powers_of_ten[static_cast<std::size_t>(scale)];
+        static_cast<double>(low) / *divisor;
     return magnitude.is_negative ? -value : value;
   }
   const std::string text = decimal_text(decimal, scale);

@@ -32,7 +32,7 @@ bool can_store(const Column& scanned, const Column& surveyed, DType dtype) {
   return dtype == DType::float64 || (dtype == DType::int64 && surveyed.holds == ColumnKind::whole);
 }
 
-class EncodedText final : public EncodedSource {
+class EncodedText final : public GroupedSource {
  public:
   EncodedText(ScannedText scanned, Record record,
               const std::optional<std::vector<RowRange>>& ranges, std::size_t memory)

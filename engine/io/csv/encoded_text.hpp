@@ -12,12 +12,6 @@
 
 namespace gpuferry::detail::csv {
 
-/// Device memory that a scan has filled. It may be empty.
-struct KeptMemory {
-  std::shared_ptr<void> owner{};
-  std::span<std::byte> bytes{};
-};
-
 /// A dataset that has been surveyed with a scan's findings.
 struct ScannedText {
   std::shared_ptr<Dataset> dataset;

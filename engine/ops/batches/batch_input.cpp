@@ -244,7 +244,7 @@ BatchInput input_from_array(Job& job, const ArrayIndices& own, std::span<const B
 }  // namespace
 
 JobInput BatchInput::read_records(Job& job, const EpochOrder& epoch_order,
-                                  std::size_t memory) const {
+                                  std::size_t memory, std::size_t inputs) const {
   std::optional<std::vector<RowRange>> ranges;
   if (!epoch_order.order.is_stored_order() || epoch_order.read.count != rows()) {
     ranges = epoch_order.order.ranges_of(epoch_order.read);
@@ -253,6 +253,9 @@ JobInput BatchInput::read_records(Job& job, const EpochOrder& epoch_order,
                             bytes_of_rows(epoch_order.read.count, row_bytes), job_input.name));
   if (scanned) {
     decode_on_gpu(job, input, csv::encoded_text(*scanned, *record, ranges, memory));
+  } else if (job.device().is_gpu()) {
+    // Half is left to the windows and groups.
+    decode_pages_on_gpu(job, input, *job_input.dataset, *record, ranges, 2 * inputs);
   }
   return input;
 }

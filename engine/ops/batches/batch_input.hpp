@@ -87,8 +87,9 @@ struct BatchInput {
   [[nodiscard]] std::int64_t rows() const noexcept { return job_input.info.shape.front(); }
 
   /// Of a table: the records that the epoch order reads, holding about `memory` bytes at most.
+  /// So many `inputs` share the budgets.
   [[nodiscard]] JobInput read_records(Job& job, const EpochOrder& epoch_order,
-                                      std::size_t memory) const;
+                                      std::size_t memory, std::size_t inputs) const;
 };
 
 /// Surveys the job's input, and spills one that cannot be read out of order. Fills in the spec of

@@ -76,11 +76,11 @@ class OrderedRows final : public IndexedSource {
 
 /// Rows in their stored order stay what they are, so that the pass can choose any route for them.
 JobInput ordered_input(Job& job, const BatchInput& stored, const EpochOrder& epoch,
-                       std::size_t table_memory) {
+                       std::size_t table_memory, std::size_t inputs) {
   const JobInput& whole = stored.job_input;
   const auto [first, count] = epoch.read;
   if (stored.record) {
-    return stored.read_records(job, epoch, table_memory);
+    return stored.read_records(job, epoch, table_memory, inputs);
   }
   if (epoch.order.is_stored_order() && whole.plain() != nullptr) {
     HostView rows{whole.plain() + (static_cast<std::size_t>(first) * stored.row_bytes),
@@ -98,7 +98,7 @@ JobInput ordered_input(Job& job, const BatchInput& stored, const EpochOrder& epo
 }  // namespace
 
 EpochInput::EpochInput(Job& job, const BatchInput& stored, const EpochOrder& order,
-                       std::size_t table_memory, std::size_t device_limit)
+                       std::size_t table_memory, std::size_t inputs)
     : job_(job),
       stored_(stored),
       order_(order),
@@ -107,12 +107,12 @@ EpochInput::EpochInput(Job& job, const BatchInput& stored, const EpochOrder& ord
   if (stored.resident || pinned_) {
     return;
   }
-  JobInput& input = input_.emplace(ordered_input(job, stored, order, table_memory));
+  JobInput& input = input_.emplace(ordered_input(job, stored, order, table_memory, inputs));
   if (stored.narrowed_to) {
     narrowing_.emplace(job.runtime(), input, *stored.narrowed_to);
   }
   spec_.emplace(PassSpec{.name = "batches", .input = input, .matrix = row_matrix(input.info)});
-  planner_.emplace(job.runtime(), job.device(), device_limit, *spec_);
+  planner_.emplace(job.runtime(), job.device(), job.device().budget->limit() / inputs, *spec_);
 }
 
 std::size_t EpochInput::link_row_bytes() const noexcept {

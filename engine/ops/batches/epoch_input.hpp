@@ -15,9 +15,9 @@ namespace gpuferry::detail {
 /// arguments.
 class EpochInput {
  public:
-  /// A table's reader may hold `table_memory`. `device_limit` is this input's part of the budget.
+  /// A table's reader may hold `table_memory`. So many `inputs` share the budgets.
   EpochInput(Job& job, const BatchInput& stored, const EpochOrder& order, std::size_t table_memory,
-             std::size_t device_limit);
+             std::size_t inputs);
   EpochInput(const EpochInput&) = delete;
   EpochInput& operator=(const EpochInput&) = delete;
 

@@ -77,7 +77,7 @@ std::deque<EpochInput> RunningEpoch::open_inputs() {
   std::deque<EpochInput> inputs;
   for (std::size_t index = 0; cache_.empty() && index < stored.size(); ++index) {
     inputs.emplace_back(jobs_[index], stored[index], epoch_order_, table_memory,
-                        loader_->device().budget->limit() / stored.size());
+                        stored.size());
   }
   return inputs;
 }

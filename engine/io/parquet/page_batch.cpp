@@ -1,0 +1,306 @@
+#include "engine/io/parquet/page_batch.hpp"
+
+#include <algorithm>
+#include <cstring>
+#include <utility>
+
+#include "engine/io/archive/crc.hpp"
+#include "engine/io/parquet/page_codecs.hpp"
+
+namespace gpuferry::detail {
+namespace {
+
+/// Those that have some of a row group's rows.
+std::span<const StoredPage> pages_of_rows(const ChunkPages& chunk, const LeafRule& rule,
+                                          RowRange rows) {
+  const auto after = [&](std::int64_t value) {
+    return std::ranges::upper_bound(chunk.pages, value, {}, &StoredPage::first_value);
+  };
+  return {after(rows.first * rule.width) - 1, after(((rows.first + rows.count) * rule.width) - 1)};
+}
+
+std::size_t values_in(std::span<const StoredPage> pages) {
+  return pages.empty() ? 0
+                       : static_cast<std::size_t>(pages.back().first_value + pages.back().values -
+                                                  pages.front().first_value);
+}
+
+/// With the headers between them.
+std::size_t file_bytes_of(std::span<const StoredPage> pages) {
+  return static_cast<std::size_t>(pages.back().offset + pages.back().stored_bytes -
+                                  pages.front().offset);
+}
+
+bool may_have_nulls(const ColumnChunk& chunk, const LeafRule& rule) {
+  return chunk.nulls != 0 && rule.min_definition != rule.max_definition && is_float(rule.to);
+}
+
+/// Takes room at the end of an area, and returns its offset.
+std::uint32_t take_room(std::size_t& area_bytes, std::size_t bytes) {
+  return static_cast<std::uint32_t>(
+      std::exchange(area_bytes, area_bytes + round_up(bytes, cache_line)));
+}
+
+/// False if it is damaged.
+bool read_whole_page(const File& file, const StoredPage& page, Codec codec,
+                     std::span<std::byte> target) {
+  const bool inflates = page.is_inflated_by_workers;
+  std::unique_ptr<std::byte[]> buffer;  // NOLINT(modernize-avoid-c-arrays)
+  std::span<std::byte> stored = target;
+  if (inflates) {
+    buffer = std::make_unique_for_overwrite<std::byte[]>(page.stored_bytes);  // NOLINT
+    stored = {buffer.get(), page.stored_bytes};
+  }
+  if (file.read_at(page.offset, stored) != stored.size() ||
+      (page.crc && extend_crc(0, stored) != page.crc)) {
+    return false;
+  }
+  if (!inflates) {
+    return true;
+  }
+  std::ranges::copy(stored.first(page.level_bytes()), target.begin());
+  return inflate_on_host(codec, stored.subspan(page.level_bytes()),
+                         target.subspan(page.level_bytes()));
+}
+
+template <class T>
+std::span<T> table_at(std::byte* area, std::size_t offset, std::size_t count) {
+  return {reinterpret_cast<T*>(area + offset), count};
+}
+
+}  // namespace
+
+std::vector<RowSpan>::const_iterator DecodedBatch::span_at(std::int64_t position) const {
+  return std::ranges::upper_bound(spans, position, {}, &RowSpan::position) - 1;
+}
+
+void DecodedBatch::make_records(Device& device, Stream stream, std::int64_t first,
+                                std::span<std::byte> out) const {
+  const auto tile_of = [&](std::int64_t byte) {
+    const std::int64_t row = byte / making.record_bytes;
+    const RowSpan& span = *span_at(row);
+    return span.first_tile +
+           static_cast<std::uint32_t>((row - span.position) / RecordTiling(making.cells.size()).rows);
+  };
+  RecordMaking work = making;
+  work.first_tile = tile_of(first);
+  work.tiles = tile_of(first + std::ssize(out) - 1) + 1 - work.first_tile;
+  work.first_byte = first;
+  work.out = out;
+  detail::make_records(device, stream, work);
+}
+
+std::size_t device_bytes_for(const PagePlan& plan, const GroupRun& run,
+                             std::span<const ChunkPages> chunks, RowRange rows) {
+  constexpr std::size_t for_a_page = sizeof(EncodedPage) + sizeof(CompressedPage) + (3 * cache_line);
+  std::size_t bytes = (plan.cells.size() * 2 * sizeof(CellPlace)) + page_size;
+  for (std::size_t column = 0; column < chunks.size(); ++column) {
+    const ColumnRead& read = plan.columns_of(run)[column];
+    const ColumnChunk& chunk = plan.chunk_of(run, read);
+    const std::size_t value_bytes = read.rule.cell_bytes + (may_have_nulls(chunk, read.rule) ? 4 : 0);
+    const auto add = [&](std::span<const StoredPage> pages) {
+      const auto inflated = static_cast<std::size_t>(pages.back().bytes_before + pages.back().bytes -
+                                                     pages.front().bytes_before);
+      bytes += file_bytes_of(pages) + (values_in(pages) * value_bytes) +
+               (inflated * (chunk.codec == Codec::zstd ? 2 : 1)) +
+               ((pages.size() + 1) * for_a_page);
+    };
+    const std::span pages = pages_of_rows(chunks[column], read.rule, rows);
+    add(pages);
+    if (const auto& dictionary = chunks[column].dictionary;
+        dictionary && pages.front().encoding == PageEncoding::codes) {
+      add({&*dictionary, 1});
+    }
+  }
+  return bytes;
+}
+
+std::uint32_t PageBatch::add_extent(const Extent& extent, std::size_t bytes) {
+  const auto start = static_cast<std::uint32_t>(wire_.bytes());
+  extents_.push_back(extent);
+  wire_.add(bytes);
+  return start;
+}
+
+template <class T>
+std::uint32_t PageBatch::add_table(const std::vector<T>& table) {
+  return add_extent({.table = table.data()}, std::span(table).size_bytes());
+}
+
+/// `form` has what the pages share, and the first one's `out`.
+void PageBatch::add_pages(const ColumnChunk& chunk, std::span<const StoredPage> pages,
+                          EncodedPage form) {
+  const std::size_t span = form.flag = static_cast<std::uint32_t>(spans());
+  const bool are_workers = std::ranges::any_of(pages, [](const StoredPage& page) {
+    return page.crc || page.is_inflated_by_workers;
+  });
+  const std::uint32_t start =
+      are_workers ? 0 : add_extent({span, pages.front().offset}, file_bytes_of(pages));
+  for (const StoredPage& stored : pages) {
+    const bool arrives_inflated = stored.is_inflated_by_workers;
+    auto place = start + static_cast<std::uint32_t>(stored.offset - pages.front().offset);
+    if (are_workers) {
+      const bool is_whole = arrives_inflated || stored.crc;
+      place = add_extent({span, stored.offset, is_whole ? std::optional(stored) : std::nullopt,
+                          chunk.codec},
+                         arrives_inflated ? stored.bytes : stored.stored_bytes);
+    }
+    EncodedPage& page = pages_.emplace_back(form);
+    page.count = stored.values;
+    page.first_element = static_cast<std::uint32_t>(stored.first_value % form.rule.width);
+    page.data = place + stored.level_bytes();
+    page.bytes = stored.bytes - stored.level_bytes();
+    page.levels = stored.is_version_2 ? place : EncodedPage::none;
+    page.repetition_bytes = stored.repetition_bytes;
+    page.definition_bytes = stored.definition_bytes;
+    page.encoding = stored.encoding;
+    page.is_inflated = stored.is_compressed && !arrives_inflated;
+    if (page.is_inflated) {
+      const bool is_zstd = chunk.codec == Codec::zstd;
+      const std::uint32_t room = take_room(
+          scratch_bytes_, inflation_room(is_zstd ? PageCodec::zstd : PageCodec::snappy, page.bytes));
+      (is_zstd ? zstd_ : snappy_).push_back({std::exchange(page.data, room),
+                             stored.stored_bytes - stored.level_bytes(), room, page.bytes,
+                             form.flag});
+    }
+    if (stored.encoding != PageEncoding::dictionary && may_have_nulls(chunk, form.rule)) {
+      page.slots = take_room(scratch_bytes_, std::size_t{4} * stored.values);
+    }
+    form.out += stored.values *
+                (stored.encoding == PageEncoding::codes ? form.code_bytes : form.rule.cell_bytes);
+  }
+}
+
+void PageBatch::add_column(const ColumnChunk& chunk, const LeafRule& rule, const ChunkPages& pages,
+                           RowRange rows) {
+  const std::span all = pages_of_rows(pages, rule, rows);
+  const auto first_plain = std::ranges::partition_point(
+      all, [](const StoredPage& page) { return page.encoding == PageEncoding::codes; });
+  const std::span coded(all.begin(), first_plain);
+  const std::span plain(first_plain, all.end());
+  DecodedColumn column{
+      .coded = static_cast<std::uint32_t>(values_in(coded)),
+      .skipped = static_cast<std::uint32_t>((rows.first * rule.width) - all.front().first_value),
+      .width = rule.width};
+  if (!coded.empty() && pages.dictionary) {
+    const std::uint32_t size = pages.dictionary->values;
+    const std::uint8_t code_bytes = size <= 0xFF ? 1 : (size <= 0xFFFF ? 2 : 4);
+    column.code_bytes = code_bytes;
+    column.dictionary = take_room(column_bytes_, (std::size_t{size} + 1) * rule.cell_bytes);
+    column.codes = take_room(column_bytes_, values_in(coded) * code_bytes);
+    add_pages(chunk, {&*pages.dictionary, 1}, {.rule = rule, .out = column.dictionary});
+    add_pages(chunk, coded,
+              {.rule = rule, .out = column.codes, .dictionary_size = size, .code_bytes = code_bytes});
+  }
+  if (!plain.empty()) {
+    column.cells = take_room(column_bytes_, values_in(plain) * rule.cell_bytes);
+    add_pages(chunk, plain, {.rule = rule, .out = column.cells});
+  }
+  columns_.push_back(column);
+}
+
+void PageBatch::add(RowSpan span, std::span<const ChunkPages> chunks, std::int64_t first_row) {
+  if (!span.is_arrows) {
+    const GroupRun& run = plan_.runs[span.run];
+    const auto count = static_cast<std::uint32_t>(span.rows);
+    span.first_tile =
+        std::exchange(tiles_, tiles_ + divide_up(count, RecordTiling(plan_.cells.size()).rows));
+    parts_.push_back(
+        {span.position, count, span.first_tile, static_cast<std::uint32_t>(columns_.size())});
+    for (std::size_t column = 0; column < chunks.size(); ++column) {
+      const ColumnRead& read = plan_.columns_of(run)[column];
+      add_column(plan_.chunk_of(run, read), read.rule, chunks[column], {first_row, span.rows});
+    }
+  }
+  decoded_.spans.push_back(span);
+}
+
+// The flags come first, and are also the margin of the last page.
+void PageBatch::close() {
+  if (parts_.empty()) {
+    return;
+  }
+  flags_.resize(spans());
+  at_ = {add_table(flags_),      add_table(snappy_), add_table(zstd_), add_table(pages_),
+         add_table(plan_.cells), add_table(parts_),      add_table(columns_)};
+  kept_tables_ = take_room(column_bytes_, wire_.bytes() - at_.cells);
+}
+
+std::size_t PageBatch::piece_end(std::size_t offset) const {
+  if (offset >= wire_.bytes()) {
+    return wire_.bytes();
+  }
+  const std::size_t index = wire_.index_at(offset - 1);
+  return round_up(extents_[index].page ? wire_[index].start + wire_[index].bytes : offset,
+                  cache_line);
+}
+
+void PageBatch::read(std::size_t offset, std::span<std::byte> target) {
+  const ParquetFooter* opened = nullptr;
+  File file;
+  const auto leave_file = [&] {
+    if (opened != nullptr) {
+      opened->require_unchanged(file);
+    }
+  };
+  wire_.for_each(offset, target.size(), [&](const SegmentList::Overlap& part) {
+    const Extent& extent = extents_[part.index];
+    const std::span room = target.subspan(part.in_range, part.bytes);
+    if (extent.table != nullptr) {
+      std::memcpy(room.data(), static_cast<const std::byte*>(extent.table) + part.in_segment,
+                  room.size());
+      return;
+    }
+    if (const ParquetFooter& footer = plan_.footer_of(plan_.runs[decoded_.spans[extent.span].run]);
+        &footer != opened) {
+      leave_file();
+      file = footer.reopen();
+      opened = &footer;
+    }
+    const std::int64_t start = extent.offset + static_cast<std::int64_t>(part.in_segment);
+    if (extent.page ? !read_whole_page(file, *extent.page, extent.codec, room)
+                    : file.read_at(start, room) != room.size()) {
+      has_fault_[extent.span] = true;
+    }
+  });
+  leave_file();
+}
+
+void PageBatch::decode(Device& device, Stream stream, std::byte* wire, std::byte* columns,
+                       std::byte* flags) {
+  const auto stored = table_at<const std::uint8_t>(wire, 0, wire_bytes());
+  const auto scratch = table_at<std::uint8_t>(wire, wire_bytes(), scratch_bytes_);
+  const auto area = table_at<std::uint8_t>(columns, 0, column_bytes_);
+  const auto own_flags = table_at<std::uint8_t>(wire, at_.flags, spans());
+  std::byte* tables = columns + kept_tables_;
+  device.copy(tables, wire + at_.cells, wire_bytes() - at_.cells, Direction::on_device, stream);
+  const auto inflate = [&](PageCodec codec, std::uint32_t offset, std::size_t count) {
+    if (count != 0) {
+      inflate_pages(device, stream,
+                    {codec, table_at<const CompressedPage>(wire, offset, count), stored, scratch,
+                     own_flags});
+    }
+  };
+  inflate(PageCodec::snappy, at_.snappy, snappy_.size());
+  inflate(PageCodec::zstd, at_.zstd, zstd_.size());
+  decode_pages(device, stream,
+               {table_at<const EncodedPage>(wire, at_.pages, pages_.size()), stored, scratch, area,
+                own_flags});
+  device.copy(flags, own_flags.data(), own_flags.size(), Direction::download, stream);
+  decoded_.making = {
+      .area = area,
+      .cells = table_at<const CellPlace>(tables, 0, plan_.cells.size()),
+      .parts = table_at<const DecodedRows>(tables, at_.parts - at_.cells, parts_.size()),
+      .columns = table_at<const DecodedColumn>(tables, at_.columns - at_.cells, 0).data(),
+      .record_bytes = static_cast<std::int64_t>(plan_.rows->record.bytes)};
+}
+
+DecodedBatch PageBatch::finish(const std::byte* flags) {
+  for (std::size_t index = 0; index < spans(); ++index) {
+    bool& is_arrows = decoded_.spans[index].is_arrows;
+    is_arrows = is_arrows || has_fault_[index] || flags[index] != std::byte{0};
+  }
+  return std::move(decoded_);
+}
+
+}  // namespace gpuferry::detail

@@ -1,0 +1,119 @@
+#pragma once
+
+#include <array>
+#include <atomic>
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "engine/io/parquet/page_index.hpp"
+#include "engine/io/parquet/page_plan.hpp"
+#include "engine/memory/segment_list.hpp"
+#include "kernels/inflate_pages/kernel.hpp"
+
+namespace gpuferry::detail {
+
+/// Rows of one `GroupRun` that are decoded together, by the kernels or else by Arrow.
+struct RowSpan {
+  std::size_t run = 0;
+  std::int64_t position = 0;  ///< Among the rows that are read.
+  std::int64_t rows = 0;
+  bool is_arrows = false;
+  std::uint32_t first_tile = 0;  ///< As in `DecodedRows`.
+
+  [[nodiscard]] std::int64_t end() const { return position + rows; }
+};
+
+/// Consecutive spans whose columns lie decoded on a GPU.
+struct DecodedBatch {
+  std::vector<RowSpan> spans;
+  RecordMaking making{};  ///< With no range yet.
+
+  /// Queues the records' bytes from `first` on, which are all of spans that are not Arrow's.
+  void make_records(Device& device, Stream stream, std::int64_t first,
+                    std::span<std::byte> out) const;
+
+  [[nodiscard]] std::vector<RowSpan>::const_iterator span_at(std::int64_t position) const;
+};
+
+/// About as much of a GPU's memory as a batch takes for these rows of the run's row group.
+[[nodiscard]] std::size_t device_bytes_for(const PagePlan& plan, const GroupRun& run,
+                                           std::span<const ChunkPages> chunks, RowRange rows);
+
+/// The pages of some spans, from any row groups and files, which share their launches. Spans are
+/// added until it is closed. Its *wire* is then the bytes that cross the link: the pages, and the
+/// kernels' tables. On the GPU it needs room for those, for scratch, and for the decoded columns.
+class PageBatch {
+ public:
+  static constexpr std::size_t max_spans = 256;
+
+  explicit PageBatch(const PagePlan& plan) : plan_(plan) {}
+
+  /// `chunks` has the pages of each of the run's columns, and is not used for a span of Arrow's.
+  /// `first_row` is the span's, in its row group.
+  void add(RowSpan span, std::span<const ChunkPages> chunks, std::int64_t first_row);
+  void close();
+
+  [[nodiscard]] std::size_t spans() const noexcept { return decoded_.spans.size(); }
+
+  /// Each is a multiple of a cache line, and all are zero if every span is Arrow's.
+  [[nodiscard]] std::size_t wire_bytes() const noexcept { return wire_.bytes(); }
+  [[nodiscard]] std::size_t scratch_bytes() const noexcept { return scratch_bytes_; }
+  [[nodiscard]] std::size_t column_bytes() const noexcept { return column_bytes_; }
+
+  /// Where a worker's piece of the wire may end, at `offset` or after it.
+  [[nodiscard]] std::size_t piece_end(std::size_t offset) const;
+
+  /// Fills such a piece. For any thread.
+  void read(std::size_t offset, std::span<std::byte> target);
+
+  /// Queues the kernels, and a copy of a flag for each span to the host. `wire` is followed by the
+  /// scratch.
+  void decode(Device& device, Stream stream, std::byte* wire, std::byte* columns, std::byte* flags);
+
+  /// Once that work is done. A span that has a flag, or that a worker found fault with, is Arrow's.
+  [[nodiscard]] DecodedBatch finish(const std::byte* flags);
+
+ private:
+  /// What a segment of the wire holds: bytes of a file, one page that a worker checks or inflates,
+  /// or else a table.
+  struct Extent {
+    std::size_t span = 0;
+    std::int64_t offset = 0;
+    std::optional<StoredPage> page{};
+    Codec codec = Codec::none;
+    const void* table = nullptr;
+  };
+
+  std::uint32_t add_extent(const Extent& extent, std::size_t bytes);
+  template <class T>
+  std::uint32_t add_table(const std::vector<T>& table);
+  void add_column(const ColumnChunk& chunk, const LeafRule& rule, const ChunkPages& pages,
+                  RowRange rows);
+  void add_pages(const ColumnChunk& chunk, std::span<const StoredPage> pages, EncodedPage form);
+
+  const PagePlan& plan_;
+  DecodedBatch decoded_;
+  SegmentList wire_{cache_line};
+  std::vector<Extent> extents_;  ///< For each segment.
+  std::size_t scratch_bytes_ = 0;
+  std::size_t column_bytes_ = 0;
+  std::uint32_t tiles_ = 0;
+  std::array<std::atomic<bool>, max_spans> has_fault_{};
+
+  // The tables, and their offsets on the wire.
+  std::vector<std::uint8_t> flags_;
+  std::vector<CompressedPage> snappy_;
+  std::vector<CompressedPage> zstd_;
+  std::vector<EncodedPage> pages_;
+  std::vector<DecodedRows> parts_;
+  std::vector<DecodedColumn> columns_;
+  struct {
+    std::uint32_t flags, snappy, zstd, pages, cells, parts, columns;
+  } at_{};
+  std::uint32_t kept_tables_ = 0;  ///< Among the decoded columns: a copy of the last three.
+};
+
+}  // namespace gpuferry::detail

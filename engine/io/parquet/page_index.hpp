@@ -1,0 +1,49 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include "engine/io/file/file.hpp"
+#include "engine/io/parquet/parquet_metadata.hpp"
+#include "kernels/decode_pages/kernel.hpp"
+
+namespace gpuferry::detail {
+
+/// A page as its header describes it. Its sizes are below `page_limit`, and it lies in its chunk.
+struct StoredPage {
+  std::int64_t offset = 0;  ///< In the file, after the header.
+  std::uint32_t stored_bytes = 0;
+  std::uint32_t bytes = 0;  ///< Once it is inflated.
+  std::uint32_t values = 0;
+  std::optional<std::uint32_t> crc{};
+  PageEncoding encoding = PageEncoding::plain;
+  bool is_compressed = true;
+  bool is_inflated_by_workers = false;  ///< Else any kernel does that.
+
+  /// In version 2 the levels come first, and are never compressed.
+  bool is_version_2 = false;
+  std::uint32_t repetition_bytes = 0;
+  std::uint32_t definition_bytes = 0;
+
+  // The sums over the chunk's data pages before it.
+  std::int64_t first_value = 0;
+  std::int64_t bytes_before = 0;
+
+  [[nodiscard]] std::uint32_t level_bytes() const { return repetition_bytes + definition_bytes; }
+};
+
+/// The pages of a column chunk that have values. Those with codes come first.
+struct ChunkPages {
+  std::optional<StoredPage> dictionary;
+  std::vector<StoredPage> pages;
+};
+
+/// Reads the headers of a chunk that lies in the file. Unset if one is malformed, or is not for the
+/// kernels, or if a page that a worker has to check or inflate is larger than `max_worker_bytes`.
+[[nodiscard]] std::optional<ChunkPages> read_chunk_pages(const File& file, const ColumnChunk& chunk,
+                                                         const LeafRule& rule,
+                                                         std::size_t max_worker_bytes);
+
+}  // namespace gpuferry::detail
