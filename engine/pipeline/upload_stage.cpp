@@ -10,7 +10,8 @@ UploadStage::UploadStage(const Lane& lane, const UploadSpec& upload, bool knows_
       total_(matrix_.bytes(upload.tiling.size())),
       knows_last_(knows_last),
       slots_(upload.placement, upload.tiling.count()),
-      copies_(lane, Direction::upload) {
+      copies_(lane, Direction::upload),
+      sends_ahead_(upload.lender != nullptr) {
   if (upload.source != nullptr) {
     ring_writer_.emplace(lane.device, *upload.source, upload.ring, upload.tiling, slots_,
                          upload.slice_bytes, upload.lender);
@@ -143,9 +144,10 @@ Event UploadStage::send(const EncodedPiece& piece, const CopyRange& range) {
 }
 
 // Two copies keep the link busy, and while they run the next one grows. One that cannot grow any
-// more may as well join the queue.
+// more may as well join the queue. A lender's thread is soon away again, so it queues all that it
+// can.
 bool UploadStage::worth_sending(std::size_t bytes, std::size_t limit) const {
-  return copies_.count() < 2 || bytes == limit;
+  return copies_.count() < 2 || bytes == limit || spec_.lender != nullptr;
 }
 
 void UploadStage::check_length() const {

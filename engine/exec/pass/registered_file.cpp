@@ -21,7 +21,7 @@ constexpr std::size_t read_trial_bytes = 8 * mib;
 constexpr std::size_t max_lag = 32 * mib;
 
 /// While a piece is registered or unregistered, other threads cannot launch a kernel.
-constexpr std::size_t max_piece = 16 * mib;
+constexpr std::size_t max_piece = 32 * mib;
 constexpr std::size_t min_piece = mib;
 
 }  // namespace
