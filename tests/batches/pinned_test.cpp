@@ -55,7 +55,8 @@ TEST_CASE("a shuffled epoch of pinned rows has no ring, for as long as the pin l
 
     Epoch running = batches.next_epoch();
     pin.reset();
-    CHECK(sorted(ids_of(rig, rest_of(std::move(running)))) == counting(5000));
+    const std::vector<Batch> rest = rest_of(std::move(running));
+    CHECK(sorted(ids_of(rig, rest)) == counting(5000));
     CHECK(sorted(next_ids(rig, batches)) == counting(5000));
     CHECK(report.path == "staged");
   });
