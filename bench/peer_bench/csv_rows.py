@@ -38,7 +38,7 @@ def _digits(random: Random, rows: int) -> Columns:
     return {f"c{index}": random.standard_normal(rows) for index in range(32)}
 
 
-def _trips(random: Random, rows: int) -> Columns:
+def trips(random: Random, rows: int) -> Columns:
     def small(end: int, missing: float = 0) -> np.ndarray:
         return np.where(random.random(rows) < missing, np.nan, random.integers(1, end, rows))
 
@@ -82,12 +82,25 @@ class Table:
 TABLES = {
     "csv-decimals": Table("32 columns of 3 decimals", _decimals, 4000, 473, has_targets=True),
     "csv-digits": Table("32 columns of 17 digits", _digits, 2000, 628, has_targets=True),
-    "csv-trips": Table("taxi trips", _trips, 10_000, 489, has_targets=True),
+    "csv-trips": Table("taxi trips", trips, 10_000, 489, has_targets=True),
     "csv-narrow": Table("3 columns", functools.partial(_decimals, width=3), 40_000, 480),
     "csv-wide": Table("5,000 columns", functools.partial(_decimals, width=5000), 25, 480),
     "csv-quoted": Table("long quoted text", _quoted, 1000, 480, quotes="needed"),
     "csv-1MB": Table("32 columns of 3 decimals", _decimals, 250, 1),
 }
+
+
+def zscores(values: np.ndarray) -> np.ndarray:
+    return np.asarray((values - np.nanmean(values, 0)) / np.nanstd(values, 0), np.float32)
+
+
+def check_repeats(got: np.ndarray, expected: np.ndarray) -> None:
+    """Raise unless the result is the expected rows over and over, with the same bits each time."""
+    first, *others = got.reshape(-1, *expected.shape)
+    bits = first.view(np.uint32)
+    repeats = side_by_side(lambda one: np.array_equal(one.view(np.uint32), bits), others)
+    if not (all(repeats) and np.allclose(first, expected, OURS, OURS, equal_nan=True)):
+        raise ValueError("the result differs from the source")
 
 
 class CsvFiles:
@@ -118,8 +131,7 @@ class CsvFiles:
         self.size = os.path.getsize(self.paths[0])
         self._turns = itertools.cycle(self.paths)
 
-        values = np.stack([columns[name] for name in self.numeric], axis=1)
-        scaled = ((values - np.nanmean(values, 0)) / np.nanstd(values, 0)).astype(np.float32)
+        scaled = zscores(np.stack([columns[name] for name in self.numeric], axis=1))
         self.rows = len(scaled) * self.repeats
         self._scaled = {
             path: np.roll(scaled, -part * table.part_rows, 0)
@@ -133,12 +145,7 @@ class CsvFiles:
             return engine.normalize(path, "zscore", columns=self.numeric, to="device")
 
         def check(got: GpuArray, path: str) -> None:
-            expected = self._scaled[path]
-            first, *others = self._bench.fetch(got).reshape(self.repeats, *expected.shape)
-            bits = first.view(np.uint32)
-            repeats = side_by_side(lambda one: np.array_equal(one.view(np.uint32), bits), others)
-            if not (all(repeats) and np.allclose(first, expected, OURS, OURS, equal_nan=True)):
-                raise ValueError("the result differs from the source")
+            check_repeats(self._bench.fetch(got).reshape(self.rows, -1), self._scaled[path])
 
         return Trial(lambda: next(self._turns), run, check)
 
@@ -158,7 +165,7 @@ class CsvFiles:
 
 
 @contextlib.contextmanager
-def _cudf_with_pool(bench: Bench) -> Iterator[ModuleType]:
+def cudf_with_pool(bench: Bench) -> Iterator[ModuleType]:
     """Give cuDF a pool of plain device memory."""
     cudf, memory = bench.peer("pylibcudf"), bench.peer("rmm.mr")
     usual = memory.get_current_device_resource()
@@ -174,7 +181,7 @@ def _compare(bench: Bench, row: Row, files: CsvFiles, table: Table, where: str =
     ours = row.add(f"gpuferry{where}", files.with_gpuferry)
     with contextlib.ExitStack() as stack:
         theirs = row.add(
-            f"cuDF{where}", lambda: files.with_cudf(stack.enter_context(_cudf_with_pool(bench)))
+            f"cuDF{where}", lambda: files.with_cudf(stack.enter_context(cudf_with_pool(bench)))
         )
     row.score(f"gpuferry{where}", theirs / ours, "cuDF", at_least=4 if table.has_targets else None)
     return ours

@@ -51,13 +51,17 @@ class Table:
 
 
 TABLES = {
-    "parquet-decimals": Table("32 columns of 3 decimals", _decimals, 2, of_cudf=2, on_two_cores=1.5),
+    "parquet-decimals": Table(
+        "32 columns of 3 decimals", _decimals, 2, of_cudf=2, on_two_cores=1.5
+    ),
     "parquet-floats": Table("random float32", _floats, 4, of_link=0.75, on_two_cores=1.5),
     "parquet-trips": Table("24M taxi trips", trips, 23, of_cudf=2, on_two_cores=1.5),
     "parquet-files": Table(
         "taxi trips in 200 files", trips, 200, 10_000, is_folder=True, of_cudf=1.5, on_two_cores=1.5
     ),
-    "parquet-zstd": Table("24M taxi trips, Zstandard", trips, 23, codec="zstd", of_cudf=1.5, on_two_cores=1),
+    "parquet-zstd": Table(
+        "24M taxi trips, Zstandard", trips, 23, codec="zstd", of_cudf=1.5, on_two_cores=1
+    ),
     "parquet-polars": Table("taxi trips from Polars", trips, 48, 2**18, "zstd", by_polars=True),
     "parquet-wide": Table("2,000 columns", functools.partial(_decimals, width=2000), 2, 8000),
     "parquet-embeddings": Table("embeddings", _embeddings, 4, 30_000),
@@ -117,10 +121,16 @@ class ParquetFiles:
         engine = gf.Engine("cuda")
 
         def run(source: str) -> GpuArray:
-            return engine.normalize(source, "zscore", columns=self.numeric, dtype="float32", to="device")
+            return engine.normalize(
+                source, "zscore", columns=self.numeric, dtype="float32", to="device"
+            )
 
         return Trial(
-            lambda: self.source, run, lambda got, _: check_repeats(self._bench.fetch(got), self._scaled)
+            lambda: self.source,
+            run,
+            lambda got, _: check_repeats(
+                self._bench.fetch(got).reshape(self.rows, -1), self._scaled
+            ),
         )
 
     def _check_size(self, rows: int, columns: int) -> None:
@@ -131,12 +141,16 @@ class ParquetFiles:
         """It only reads the numeric columns."""
 
         def run(paths: list[str]) -> Any:
-            options = cudf.io.parquet.ParquetReaderOptions.builder(cudf.io.SourceInfo(paths)).build()
+            options = cudf.io.parquet.ParquetReaderOptions.builder(
+                cudf.io.SourceInfo(paths)
+            ).build()
             options.set_column_names(self.numeric)
             return cudf.io.parquet.read_parquet(options).tbl
 
         return Trial(
-            lambda: self.paths, run, lambda got, _: self._check_size(got.num_rows(), got.num_columns())
+            lambda: self.paths,
+            run,
+            lambda got, _: self._check_size(got.num_rows(), got.num_columns()),
         )
 
     def stats_on_cpu(self) -> Trial:
@@ -149,11 +163,15 @@ class ParquetFiles:
         return Trial(lambda: self.source, lambda it: engine.stats(it, columns=self.numeric), check)
 
     def with_pyarrow(self) -> Trial:
-        read = functools.partial(self._bench.peer("pyarrow.parquet").read_table, columns=self.numeric)
+        read = functools.partial(
+            self._bench.peer("pyarrow.parquet").read_table, columns=self.numeric
+        )
         return Trial(lambda: self.source, read, lambda got, _: self._check_size(*got.shape))
 
 
-def _compare(bench: Bench, row: Row, files: ParquetFiles, target: float | None, where: str = "") -> float:
+def _compare(
+    bench: Bench, row: Row, files: ParquetFiles, target: float | None, where: str = ""
+) -> float:
     ours = row.add(f"gpuferry{where}", files.with_gpuferry)
     with contextlib.ExitStack() as stack:
         theirs = row.add(
@@ -169,7 +187,9 @@ def _on_gpu(table: Table, bench: Bench, row: Row) -> None:
         files = ParquetFiles(bench, table, folder)
         row.describe(f"z-score of Parquet, {table.what} ({files.size / 1e6:.0f} MB)", files.size)
         ours = _compare(bench, row, files, table.of_cudf)
-        row.score("gpuferry", bench.link_ms("up", files.size) / ours, "link", at_least=table.of_link)
+        row.score(
+            "gpuferry", bench.link_ms("up", files.size) / ours, "link", at_least=table.of_link
+        )
         if table.on_two_cores:
             with confined_to(2):
                 _compare(bench, row, files, table.on_two_cores, ", 2 cores")
@@ -180,7 +200,8 @@ def _on_cpu(table: Table, bench: Bench, row: Row) -> None:
         files = ParquetFiles(bench, table, folder)
         row.describe(f"stats of Parquet on the CPU device, {table.what}", files.size)
         ours = row.add("gpuferry", files.stats_on_cpu)
-        row.score("gpuferry", row.add("pyarrow", files.with_pyarrow) / ours, "pyarrow", at_least=1 / 1.3)
+        theirs = row.add("pyarrow", files.with_pyarrow)
+        row.score("gpuferry", ours / theirs, "pyarrow's read", at_most=1.3)
 
 
 ROWS: dict[str, Callable[[Bench, Row], None]] = {

@@ -184,9 +184,8 @@ Event GroupDecoder::decode(const EncodedPiece& /*piece*/, const CopyRange& range
     slot_ = (slot_ + 1) % decoded_.size();
     std::byte* landed = wire_slots_.address(static_cast<std::int64_t>(slot_), 0);
     lane_.events.wait(stream_, send_runs(landed, decoded_[slot_], copies));
-    timer_.time("decode", range.bytes, [&] {
-      encoded.decode({lane_.device, stream_, memory_, landed, range.target});
-    });
+    timer_.time("decode", range.bytes,
+                [&] { encoded.decode({lane_.device, stream_, memory_, landed, range.target}); });
     done = decoded_[slot_] = lane_.events.record(stream_);
   }
   if (group.taken == encoded.wire_bytes) {

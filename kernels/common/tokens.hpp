@@ -37,7 +37,7 @@ GPUFERRY_HOST_DEVICE std::uint32_t first_above(const std::uint32_t* ends, std::u
 
 struct Token {
   std::uint32_t bytes = token_limit;  ///< Above zero.
-  std::uint32_t count = 0;            ///< Of the values that it stands for. Zero if it is malformed.
+  std::uint32_t count = 0;  ///< Of the values that it stands for. Zero if it is malformed.
 };
 
 /// Shared memory.
@@ -96,7 +96,8 @@ struct AddTokenTotals {
   }
 };
 
-/// `Format` has `Token measure(const std::uint8_t*)`, and `min_bytes()` for one that is well formed.
+/// `Format` has `Token measure(const std::uint8_t*)`, and `min_bytes()` for one that is well
+/// formed.
 template <class Group, class Format>
 class TokenFinder {
  public:
@@ -131,7 +132,8 @@ class TokenFinder {
     group_.then([&](int thread) {
       GPUFERRY_UNROLL
       for (std::uint32_t turn = 0; turn <= strip / 4; ++turn) {
-        const std::uint32_t place = 4 * ((turn * block_threads) + static_cast<std::uint32_t>(thread));
+        const std::uint32_t place =
+            4 * ((turn * block_threads) + static_cast<std::uint32_t>(thread));
         if (place < sizeof window_.bytes) {
           store_aligned(&window_.bytes[place], place < stream_bytes ? word_at(stream + place) : 0U);
         }

@@ -76,7 +76,8 @@ GPUFERRY_HOST_DEVICE std::uint32_t low_bits(std::uint32_t word, std::uint32_t co
 GPUFERRY_HOST_DEVICE std::uint64_t bits_at(const std::uint8_t* data, std::uint32_t bit,
                                            std::uint32_t count) {
   const std::uint64_t low = low_bits(word_at(data, bit), count);
-  return count <= 32 ? low : low | (std::uint64_t{low_bits(word_at(data + 4, bit), count - 32)} << 32U);
+  return count <= 32 ? low
+                     : low | (std::uint64_t{low_bits(word_at(data + 4, bit), count - 32)} << 32U);
 }
 
 struct ByteStream {

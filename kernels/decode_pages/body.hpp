@@ -10,14 +10,18 @@
 namespace gpuferry::detail::cuda {
 
 /// One page's decoding by a block of threads. The levels come first: they put the nulls in their
-/// slots, and note the slot of each value. A step returns false if the page is malformed as a whole,
-/// and a thread notes what is wrong with a single value.
+/// slots, and note the slot of each value. A step returns false if the page is malformed as a
+/// whole, and a thread notes what is wrong with a single value.
 template <class Group>
 class PageReader {
  public:
   GPUFERRY_HOST_DEVICE PageReader(const Group& group, TokenWindow& window, const EncodedPage& page,
                                   std::uint8_t* columns)
-      : group_(group), window_(window), page_(page), out_(columns + page.out), values_(page.count) {}
+      : group_(group),
+        window_(window),
+        page_(page),
+        out_(columns + page.out),
+        values_(page.count) {}
 
   GPUFERRY_HOST_DEVICE bool read(const std::uint8_t* stored, std::uint8_t* scratch) {
     group_.start([&](int thread) { is_bad_[thread] = false; });
@@ -63,7 +67,8 @@ class PageReader {
     const std::uint32_t first = page_.first_element;
     return for_each_run_value(group_, window_, {1}, stream, page_.count,
                               [&](int thread, std::uint32_t index, std::uint32_t level) {
-                                is_bad_[thread] |= level != ((first + index) % width != 0 ? 1U : 0U);
+                                is_bad_[thread] |=
+                                    level != ((first + index) % width != 0 ? 1U : 0U);
                               });
   }
 

@@ -9,8 +9,11 @@ namespace gpuferry::detail {
 void decode_pages(Device& device, Stream stream, const PageDecoding& work) {
   Launch launch{
       .name = "decode pages",
-      .reads = {{work.pages.data(), work.pages.size_bytes()}, {work.stored.data(), work.stored.size_bytes()}},
-      .writes = {{work.scratch.data(), work.scratch.size_bytes()}, {work.columns.data(), work.columns.size_bytes()}, {work.flags.data(), work.flags.size_bytes()}},
+      .reads = {{work.pages.data(), work.pages.size_bytes()},
+                {work.stored.data(), work.stored.size_bytes()}},
+      .writes = {{work.scratch.data(), work.scratch.size_bytes()},
+                 {work.columns.data(), work.columns.size_bytes()},
+                 {work.flags.data(), work.flags.size_bytes()}},
       .cpu = [=](Executor& /*executor*/) { cuda::run_decode_pages(cuda::EmulatedGrid{}, work); },
   };
 #if GPUFERRY_WITH_CUDA

@@ -3,6 +3,8 @@
 
 namespace gpuferry::detail::cuda {
 
-void decode_pages(Stream stream, const PageDecoding& work) { run_decode_pages(StreamGrid{stream}, work); }
+void decode_pages(Stream stream, const PageDecoding& work) {
+  run_decode_pages(StreamGrid{stream}, work);
+}
 
 }  // namespace gpuferry::detail::cuda

@@ -25,8 +25,8 @@ struct InflateBody {
     const CompressedPage page = pages[block];
     bool is_sound = false;
     if constexpr (Format == PageCodec::snappy) {
-      is_sound =
-          inflate_snappy(group, shared, in + page.in, page.in_bytes, out + page.out, page.out_bytes);
+      is_sound = inflate_snappy(group, shared, in + page.in, page.in_bytes, out + page.out,
+                                page.out_bytes);
     } else {
       is_sound = ZstdFrame<Group>(group, shared, out + page.out, page.out_bytes)
                      .inflate({in + page.in, page.in_bytes});

@@ -122,7 +122,8 @@ struct Distribution {
   GPUFERRY_HOST_DEVICE void spell(const char* digits, std::uint32_t states_log) {
     log = states_log;
     for (symbols = 0; digits[symbols] != '\0'; ++symbols) {
-      counts[symbols] = static_cast<std::int16_t>(digits[symbols] == '-' ? -1 : digits[symbols] - '0');
+      counts[symbols] =
+          static_cast<std::int16_t>(digits[symbols] == '-' ? -1 : digits[symbols] - '0');
     }
   }
 

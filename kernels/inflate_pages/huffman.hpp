@@ -214,9 +214,9 @@ GPUFERRY_HOST_DEVICE bool decode_huffman(const Group& group, HuffmanTable& table
   const std::uint32_t total = block_scan<Add>(counts, std::uint32_t{0});
   group.start([&](int thread) {
     const auto own = static_cast<std::uint32_t>(thread);
-    is_bad[thread] |= table.exits[thread] < 0 ||
-                      (has_four && own % threads == 0 &&
-                       counts[thread] != own / threads * ((count + 3) / 4));
+    is_bad[thread] |=
+        table.exits[thread] < 0 ||
+        (has_four && own % threads == 0 && counts[thread] != own / threads * ((count + 3) / 4));
   });
   if (block_any(is_bad) || total != count) {
     return false;

@@ -3,6 +3,8 @@
 
 namespace gpuferry::detail::cuda {
 
-void inflate_pages(Stream stream, const PageInflation& work) { run_inflate_pages(StreamGrid{stream}, work); }
+void inflate_pages(Stream stream, const PageInflation& work) {
+  run_inflate_pages(StreamGrid{stream}, work);
+}
 
 }  // namespace gpuferry::detail::cuda

@@ -25,7 +25,8 @@ GPUFERRY_HOST_DEVICE bool is_plain_zstd_frame(std::uint32_t magic, std::uint32_t
   return bytes + (codec == PageCodec::zstd ? std::min(bytes, max_zstd_block) : 0) + read_margin;
 }
 
-/// A Snappy stream or one Zstandard frame, and what it has to inflate to. Both are below 2^28 bytes.
+/// A Snappy stream or one Zstandard frame, and what it has to inflate to. Both are below 2^28
+/// bytes.
 struct CompressedPage {
   std::uint32_t in = 0;
   std::uint32_t in_bytes = 0;

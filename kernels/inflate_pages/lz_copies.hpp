@@ -66,8 +66,8 @@ GPUFERRY_HOST_DEVICE void resolve_pointers(const Group& group, CopyTile& tile, S
 }
 
 /// Appends `bytes` to the `done` that `out` has. `cursor_at(index)` gives an object whose
-/// `next(index)` is the `ByteSource` of that new byte and then of each one after it. Returns false if
-/// a copy has no source.
+/// `next(index)` is the `ByteSource` of that new byte and then of each one after it. Returns false
+/// if a copy has no source.
 template <class Group, class CursorAt>
 GPUFERRY_HOST_DEVICE bool append_copies(const Group& group, CopyTile& tile, std::uint8_t* out,
                                         std::uint32_t done, std::uint32_t bytes,

@@ -15,8 +15,8 @@ struct ZstdShared {
 };
 
 /// Inflates one Zstandard frame (RFC 8878) with a block of threads. All of them read the headers,
-/// decode the literals and make the copies. One reads the tables and the sequences. Each step returns
-/// false if the frame is malformed.
+/// decode the literals and make the copies. One reads the tables and the sequences. Each step
+/// returns false if the frame is malformed.
 template <class Group>
 class ZstdFrame {
  public:
@@ -42,7 +42,8 @@ class ZstdFrame {
       block_end_ = lesser(out_bytes_, done_ + max_block_);
       const ByteStream block{in.data + 3, type == repeated ? 1 : size};
       if (type == 3 || size > max_block_ || !in.skip(3 + block.size) ||
-          !(type == compressed ? inflate_block(block) : append(block.data, size, type == repeated))) {
+          !(type == compressed ? inflate_block(block)
+                               : append(block.data, size, type == repeated))) {
         return false;
       }
     }
@@ -67,7 +68,8 @@ class ZstdFrame {
     const std::uint8_t* start = in.data;
     const std::uint32_t descriptor = start[4];
     const bool has_window = (descriptor & 0x20U) == 0;
-    const std::uint32_t size_bytes = descriptor >> 6U == 0 && has_window ? 0 : 1U << (descriptor >> 6U);
+    const std::uint32_t size_bytes =
+        descriptor >> 6U == 0 && has_window ? 0 : 1U << (descriptor >> 6U);
     if (!is_plain_zstd_frame(word_at(start), descriptor) ||
         !in.skip(5 + (has_window ? 1 : 0) + size_bytes)) {
       return false;
@@ -107,23 +109,28 @@ class ZstdFrame {
     has_huffman_ = coded.skip(description.size) &&
                    on_one_thread([&] { return shared_.huffman.read_weights(description); });
     if (has_huffman_) {
-      group_.start([&](int thread) { shared_.huffman.fill_codes(static_cast<std::uint32_t>(thread)); });
+      group_.start(
+          [&](int thread) { shared_.huffman.fill_codes(static_cast<std::uint32_t>(thread)); });
     }
     return has_huffman_;
   }
 
-  /// Takes their section off the front of the block. Without sequences they go straight to the output.
+  /// Takes their section off the front of the block. Without sequences they go straight to the
+  /// output.
   GPUFERRY_HOST_DEVICE bool read_literals(ByteStream& block, ByteStream& literals) {
     const std::uint64_t header = bits_at(block.data, 0, 40);
     const auto type = static_cast<std::uint32_t>(header & 3U);
     const auto form = static_cast<std::uint32_t>((header >> 2U) & 3U);
     const bool is_coded = type >= compressed;
-    const std::uint32_t header_bytes = is_coded ? greater(form, 1U) + 2 : (form % 2 == 0 ? 1 : (form + 3) / 2);
+    const std::uint32_t header_bytes =
+        is_coded ? greater(form, 1U) + 2 : (form % 2 == 0 ? 1 : (form + 3) / 2);
     const std::uint32_t start = header_bytes == 1 ? 3 : 4;
     const std::uint32_t bits = ((8 * header_bytes) - start) / (is_coded ? 2 : 1);
     const std::uint32_t count = low_bits(static_cast<std::uint32_t>(header >> start), bits);
-    const std::uint32_t coded_bytes = low_bits(static_cast<std::uint32_t>(header >> (start + bits)), bits);
-    ByteStream stored{block.data + header_bytes, is_coded ? coded_bytes : (type == raw ? count : 1)};
+    const std::uint32_t coded_bytes =
+        low_bits(static_cast<std::uint32_t>(header >> (start + bits)), bits);
+    ByteStream stored{block.data + header_bytes,
+                      is_coded ? coded_bytes : (type == raw ? count : 1)};
     if (!block.skip(header_bytes + stored.size) || block.size == 0 || count > block_end_ - done_) {
       return false;
     }
@@ -159,7 +166,8 @@ class ZstdFrame {
       const std::uint32_t bytes = sequences.ends[taken - 1];
       const std::uint8_t* first_literal = literals.data;
       const auto cursor_at = [&](std::uint32_t index) {
-        return SequenceCursor(sequences, first_literal, first_above(sequences.ends, index, 0, taken));
+        return SequenceCursor(sequences, first_literal,
+                              first_above(sequences.ends, index, 0, taken));
       };
       if (!has_bits || bytes > block_end_ - done_ ||
           !literals.skip(sequences.literal_ends[taken - 1]) ||

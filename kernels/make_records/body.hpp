@@ -8,8 +8,8 @@
 
 namespace gpuferry::detail::cuda {
 
-/// Each warp reads runs of one column into a tile, and the block then writes the tile row by row, so
-/// both sides are coalesced.
+/// Each warp reads runs of one column into a tile, and the block then writes the tile row by row,
+/// so both sides are coalesced.
 struct MakeRecordsBody {
   static constexpr int min_resident = 5;
   static constexpr std::uint32_t warp = 32;
@@ -76,10 +76,9 @@ struct MakeRecordsBody {
       const std::uint32_t index = column.skipped + (row * column.width) + place.element;
       const bool is_coded = index < column.coded;
       arrays[turn] = is_coded ? column.dictionary : column.cells;
-      indices[turn] =
-          is_coded
-              ? static_cast<std::uint32_t>(load_sized(area + column.codes, index, column.code_bytes))
-              : index - column.coded;
+      indices[turn] = is_coded ? static_cast<std::uint32_t>(
+                                     load_sized(area + column.codes, index, column.code_bytes))
+                               : index - column.coded;
     }
     GPUFERRY_UNROLL
     for (std::uint32_t turn = 0; turn < depth; ++turn) {
@@ -102,9 +101,9 @@ struct MakeRecordsBody {
     const std::uint32_t cell = thread % tile.cells;
     const std::uint32_t size = shared.sizes[cell];
     std::uint32_t row = thread / tile.cells;
-    auto place = static_cast<std::uint64_t>(
-        ((tile.part.first_row + tile.first_row + row) * record_bytes) + shared.offsets[cell] -
-        first_byte);
+    auto place =
+        static_cast<std::uint64_t>(((tile.part.first_row + tile.first_row + row) * record_bytes) +
+                                   shared.offsets[cell] - first_byte);
     for (const std::uint32_t end = row < step ? tile.rows : 0; row < end; row += step) {
       if (place < out_bytes) {
         store_sized(out + place, 0, size, shared.tile[(row * (tiling.cells | 1U)) + cell]);

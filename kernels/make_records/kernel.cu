@@ -3,6 +3,8 @@
 
 namespace gpuferry::detail::cuda {
 
-void make_records(Stream stream, const RecordMaking& work) { run_make_records(StreamGrid{stream}, work); }
+void make_records(Stream stream, const RecordMaking& work) {
+  run_make_records(StreamGrid{stream}, work);
+}
 
 }  // namespace gpuferry::detail::cuda

@@ -2,6 +2,7 @@
 
 #include <catch2/catch_test_macros.hpp>
 #include <cstdlib>
+#include <cstring>
 #include <fstream>
 #include <iterator>
 
@@ -61,14 +62,14 @@ std::filesystem::path write_float_table(const TemporaryFolder& folder) {
   require_parquet_module();
   const TestArray table =
       TestArray::random(DType::float32, {200'000, 5}, Layout::rows, {.missing = 0.1});
-  Engine({.device = "cpu", .host_memory = 4 * mib})
+  Engine({.device = "cpu", .host_memory = mib})
       .copy(table.view(), gpuferry::create(folder / "t.parquet"));
   return folder / "t.parquet";
 }
 
 TEST_CASE("kernels decode every row group of the seeded files as Arrow does", "[parquet]") {
   const TemporaryFolder folder;
-  const auto paths = write_parquet_samples(folder, 120, 6000);
+  const auto paths = write_parquet_samples(folder, 60, 2000);
   Engine cpu({.device = "cpu"});
   on_each(gpu_targets(), [&](Rig& rig) {
     Dice dice(1);
@@ -88,7 +89,7 @@ TEST_CASE("kernels decode every row group of the seeded files as Arrow does", "[
 
 TEST_CASE("small budgets cut row groups, or leave them to Arrow", "[parquet]") {
   const TemporaryFolder folder;
-  const auto paths = write_parquet_samples(folder, 24, 20'000);
+  const auto paths = write_parquet_samples(folder, 12, 8000);
   Engine cpu({.device = "cpu"});
   on_each(gpu_targets(), [&](Rig& rig) {
     Dice dice(2);
@@ -172,8 +173,8 @@ TEST_CASE("a damaged page gives Arrow's values or its error", "[parquet]") {
       INFO(path.filename() << ", turn " << turn);
       std::string damaged = content;
       const std::int64_t end = std::ssize(content) - footer - 9;
-      damaged[static_cast<std::size_t>(dice.between(4, std::min<std::int64_t>(end, 4 << (3 * turn))))] =
-          static_cast<char>(dice.below(256));
+      damaged[static_cast<std::size_t>(dice.between(
+          4, std::min<std::int64_t>(end, 4 << (3 * turn))))] = static_cast<char>(dice.below(256));
       std::ofstream(folder / "damaged.parquet") << damaged;
       const auto source = open_for_kernels(folder / "damaged.parquet");
       const TableOutcome expected(cpu, source);

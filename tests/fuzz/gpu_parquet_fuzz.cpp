@@ -8,9 +8,9 @@
 #include "tests/support/parquet_outcome.hpp"
 #include "tests/support/simulated/platform.hpp"
 
-// Compares a simulated GPU's reading of a Parquet file, from its Thrift to its records, with that of
-// Arrow on the CPU device. The GPU may overlook damage in what it does not need, such as a page's
-// statistics.
+// Compares a simulated GPU's reading of a Parquet file, from its Thrift to its records, with that
+// of Arrow on the CPU device. The GPU may overlook damage in what it does not need, such as a
+// page's statistics.
 
 namespace gpuferry::fuzz {
 namespace {
@@ -28,7 +28,8 @@ void compare_devices(const std::shared_ptr<Source>& source) {
   static const auto platform = std::make_shared<SimulatedPlatform>(SimulatedOptions{});
   static const auto process = std::make_shared<detail::ProcessState>();
   static Engine gpu = detail::make_engine(
-      {.device = "cuda", .threads = 1, .device_memory = 4 << 20, .cache_dir = ""}, platform, process);
+      {.device = "cuda", .threads = 1, .device_memory = 4 << 20, .cache_dir = ""}, platform,
+      process);
   const TableOutcome expected(engine(), source);
   const TableOutcome got(gpu, source);
   require_that(!expected.error.empty() || got.content == expected.content,

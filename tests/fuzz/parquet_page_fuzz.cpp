@@ -3,9 +3,9 @@
 #include "tests/fuzz/harness.hpp"
 #include "tests/support/emulated_pages.hpp"
 
-// Runs the kernel that decodes a Parquet page on the emulated grid, with its threads in both orders.
-// An input has eight bytes that describe the page, and then its content. `gpu_parquet` compares
-// whole files with Arrow.
+// Runs the kernel that decodes a Parquet page on the emulated grid, with its threads in both
+// orders. An input has eight bytes that describe the page, and then its content. `gpu_parquet`
+// compares whole files with Arrow.
 
 namespace gpuferry::fuzz {
 namespace {
@@ -22,7 +22,11 @@ constexpr std::array<LeafRule, 8> leaf_rules{{
     {.from = DType::uint64, .to = DType::float64, .stored_bytes = 8, .cell_bytes = 8},
     {.from = DType::float16, .to = DType::float32, .stored_bytes = 2, .cell_bytes = 4},
     {.from = DType::float32, .to = DType::float64, .stored_bytes = 4, .cell_bytes = 8},
-    {.divisor = 100, .from = DType::int64, .stored_bytes = 11, .cell_bytes = 8, .is_big_endian = true},
+    {.divisor = 100,
+     .from = DType::int64,
+     .stored_bytes = 11,
+     .cell_bytes = 8,
+     .is_big_endian = true},
 }};
 
 EncodedPage described_page(const std::uint8_t* bytes) {

@@ -64,7 +64,9 @@ def _column(random: Random, kind: str, rows: int, is_alone: bool) -> Any:
         type_ = pa.decimal128(_pick(random, [digits, 18, 30]), scale)
         array = pa.array(pool[random.integers(0, len(pool), count)], type_, mask=mask)
     else:
-        array = pa.array(_numbers(random, kind, count, 64 if is_alone and mask is None else 53), mask=mask)
+        array = pa.array(
+            _numbers(random, kind, count, 64 if is_alone and mask is None else 53), mask=mask
+        )
     return pa.FixedSizeListArray.from_arrays(array, width) if width else array
 
 
@@ -79,7 +81,9 @@ def write_sample(path: Path, seed: int, max_rows: int) -> None:
     rows = int(random.integers(max_rows // 2, max_rows + 1))
     everything = [*_INTEGERS, *_FLOATS, "bool", "decimal"]
     kinds = [_pick(random, everything) for _ in range(_pick(random, [1, 1, 2, 3, 6]))]
-    columns = {f"c{i}": _column(random, kind, rows, len(kinds) == 1) for i, kind in enumerate(kinds)}
+    columns = {
+        f"c{i}": _column(random, kind, rows, len(kinds) == 1) for i, kind in enumerate(kinds)
+    }
     fields = [
         pa.field(name, array.type, nullable=array.null_count > 0 or random.random() < 0.7)
         for name, array in columns.items()
@@ -92,7 +96,11 @@ def write_sample(path: Path, seed: int, max_rows: int) -> None:
     if seed % 4 == 3 and importlib.util.find_spec("polars"):
         frame = importlib.import_module("polars").from_arrow(table)
         frame.write_parquet(
-            path, compression=codec, compression_level=level, row_group_size=group_rows, data_page_size=page_bytes
+            path,
+            compression=codec,
+            compression_level=level,
+            row_group_size=group_rows,
+            data_page_size=page_bytes,
         )
         return
     plain = {name: kind for name, kind in zip(columns, kinds, strict=True) if random.random() < 0.5}
@@ -107,7 +115,9 @@ def write_sample(path: Path, seed: int, max_rows: int) -> None:
         compression="none" if codec == "uncompressed" else codec,
         compression_level=level,
         use_dictionary=[leaf[name] for name in columns if name not in plain],
-        column_encoding={leaf[name]: _pick(random, _encodings(kind)) for name, kind in plain.items()},
+        column_encoding={
+            leaf[name]: _pick(random, _encodings(kind)) for name, kind in plain.items()
+        },
         data_page_size=page_bytes,
         dictionary_pagesize_limit=_pick(random, [300, 2**20, 2**20]),
         data_page_version=_pick(random, ["1.0", "2.0"]),

@@ -39,7 +39,9 @@ def blocks() -> tuple[int, int]:
 
 
 @pytest.mark.parametrize("seed", range(100))
-def test_kernels_give_arrows_bits(gpu: gf.Engine, cpu: gf.Engine, tmp_path: Path, seed: int) -> None:
+def test_kernels_give_arrows_bits(
+    gpu: gf.Engine, cpu: gf.Engine, tmp_path: Path, seed: int
+) -> None:
     path = tmp_path / "t.parquet"
     samples.write_sample(path, seed, 100_000 if seed % 5 == 0 else 8000)
     expected = cpu.download([path] * 4)

@@ -52,15 +52,17 @@ namespace gpuferry::testing {
   page.data = (size % 4) + levels;
   page.bytes = size - levels;
   page.slots = page.slots != EncodedPage::none ? 0 : EncodedPage::none;
-  const std::size_t entries = page.count + (page.encoding == detail::PageEncoding::dictionary ? 1 : 0);
+  const std::size_t entries =
+      page.count + (page.encoding == detail::PageEncoding::dictionary ? 1 : 0);
   const std::size_t bytes =
-      entries * (page.encoding == detail::PageEncoding::codes ? page.code_bytes : page.rule.cell_bytes);
+      entries *
+      (page.encoding == detail::PageEncoding::codes ? page.code_bytes : page.rule.cell_bytes);
   const OffsetBuffer in = area_with(stored, size % 4);
   const OffsetBuffer scratch(page.slots == 0 ? std::size_t{4} * page.count : 0, 0);
   const OffsetBuffer out(bytes, 0);
   std::uint8_t flag = 0;
-  detail::cuda::run_decode_pages(grid,
-                                 {{&page, 1}, area_of(in), area_of(scratch), area_of(out), {&flag, 1}});
+  detail::cuda::run_decode_pages(
+      grid, {{&page, 1}, area_of(in), area_of(scratch), area_of(out), {&flag, 1}});
   return flag != 0 ? std::nullopt : std::optional(std::string(out.as<char>(), bytes));
 }
 

@@ -87,7 +87,8 @@ void blank_nulls(const FieldView& field, RowRange rows, const NumberTarget& targ
   }
 }
 
-/// Whatever lies under a null is converted too. False if an integer may have rounded.
+/// Whatever lies under a null is converted too. False if an integer may have rounded. From float16
+/// to float32, a compiler may leave a signalling NaN as it is.
 template <class Out>
 bool try_widen(const FieldView& field, RowRange rows, const NumberTarget& target) {
   return visit_dtype(field.type().dtype, [&]<class T>(std::type_identity<T>) {
@@ -204,7 +205,8 @@ void copy_numbers(const FieldView& field, RowRange rows, const NumberTarget& tar
   }
   if (field.is_direct() && field.type().storage == Storage::plain && target.is_missing == nullptr &&
       ((target.dtype == DType::float64 && try_widen<double>(field, rows, target)) ||
-       (target.dtype == DType::float32 && try_widen<float>(field, rows, target)))) {
+       (target.dtype == DType::float32 && !is_float(field.type().dtype) &&
+        try_widen<float>(field, rows, target)))) {
     blank_nulls(field, rows, target);
     return;
   }

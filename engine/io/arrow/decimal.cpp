@@ -83,8 +83,7 @@ std::optional<double> decimal_value(std::span<const std::byte> decimal, int scal
   const std::uint64_t low = (std::uint64_t{magnitude.limbs[1]} << 32U) | magnitude.limbs[0];
   if (const auto divisor = exact_divisor(scale); divisor && magnitude.fits(2) && low >> 53U == 0) {
     // Both are exact, so the division is the only rounding.
-    const double value =
-        static_cast<double>(low) / *divisor;
+    const double value = static_cast<double>(low) / *divisor;
     return magnitude.is_negative ? -value : value;
   }
   const std::string text = decimal_text(decimal, scale);

@@ -47,7 +47,8 @@ struct PageEstimate {
 /// A power of two, which pools can reuse, or else whole pages up to the limit.
 std::size_t size_within(double wanted, std::size_t limit) {
   const std::size_t bytes = static_cast<std::size_t>(std::min(wanted, static_cast<double>(limit)));
-  return std::min(std::bit_ceil(std::max(bytes, min_page_memory)), whole_units(limit, 4 * page_size));
+  return std::min(std::bit_ceil(std::max(bytes, min_page_memory)),
+                  whole_units(limit, 4 * page_size));
 }
 
 class EncodedParquet final : public EncodedSource {

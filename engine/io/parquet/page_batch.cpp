@@ -79,8 +79,8 @@ void DecodedBatch::make_records(Device& device, Stream stream, std::int64_t firs
   const auto tile_of = [&](std::int64_t byte) {
     const std::int64_t row = byte / making.record_bytes;
     const RowSpan& span = *span_at(row);
-    return span.first_tile +
-           static_cast<std::uint32_t>((row - span.position) / RecordTiling(making.cells.size()).rows);
+    return span.first_tile + static_cast<std::uint32_t>((row - span.position) /
+                                                        RecordTiling(making.cells.size()).rows);
   };
   RecordMaking work = making;
   work.first_tile = tile_of(first);
@@ -92,15 +92,17 @@ void DecodedBatch::make_records(Device& device, Stream stream, std::int64_t firs
 
 std::size_t device_bytes_for(const PagePlan& plan, const GroupRun& run,
                              std::span<const ChunkPages> chunks, RowRange rows) {
-  constexpr std::size_t for_a_page = sizeof(EncodedPage) + sizeof(CompressedPage) + (3 * cache_line);
+  constexpr std::size_t for_a_page =
+      sizeof(EncodedPage) + sizeof(CompressedPage) + (3 * cache_line);
   std::size_t bytes = (plan.cells.size() * 2 * sizeof(CellPlace)) + page_size;
   for (std::size_t column = 0; column < chunks.size(); ++column) {
     const ColumnRead& read = plan.columns_of(run)[column];
     const ColumnChunk& chunk = plan.chunk_of(run, read);
-    const std::size_t value_bytes = read.rule.cell_bytes + (may_have_nulls(chunk, read.rule) ? 4 : 0);
+    const std::size_t value_bytes =
+        read.rule.cell_bytes + (may_have_nulls(chunk, read.rule) ? 4 : 0);
     const auto add = [&](std::span<const StoredPage> pages) {
-      const auto inflated = static_cast<std::size_t>(pages.back().bytes_before + pages.back().bytes -
-                                                     pages.front().bytes_before);
+      const auto inflated = static_cast<std::size_t>(
+          pages.back().bytes_before + pages.back().bytes - pages.front().bytes_before);
       bytes += file_bytes_of(pages) + (values_in(pages) * value_bytes) +
                (inflated * (chunk.codec == Codec::zstd ? 2 : 1)) +
                ((pages.size() + 1) * for_a_page);
@@ -131,9 +133,8 @@ std::uint32_t PageBatch::add_table(const std::vector<T>& table) {
 void PageBatch::add_pages(const ColumnChunk& chunk, std::span<const StoredPage> pages,
                           EncodedPage form) {
   const std::size_t span = form.flag = static_cast<std::uint32_t>(spans());
-  const bool are_workers = std::ranges::any_of(pages, [](const StoredPage& page) {
-    return page.crc || page.is_inflated_by_workers;
-  });
+  const bool are_workers = std::ranges::any_of(
+      pages, [](const StoredPage& page) { return page.crc || page.is_inflated_by_workers; });
   const std::uint32_t start =
       are_workers ? 0 : add_extent({span, pages.front().offset}, file_bytes_of(pages));
   for (const StoredPage& stored : pages) {
@@ -141,9 +142,9 @@ void PageBatch::add_pages(const ColumnChunk& chunk, std::span<const StoredPage> 
     auto place = start + static_cast<std::uint32_t>(stored.offset - pages.front().offset);
     if (are_workers) {
       const bool is_whole = arrives_inflated || stored.crc;
-      place = add_extent({span, stored.offset, is_whole ? std::optional(stored) : std::nullopt,
-                          chunk.codec},
-                         arrives_inflated ? stored.bytes : stored.stored_bytes);
+      place = add_extent(
+          {span, stored.offset, is_whole ? std::optional(stored) : std::nullopt, chunk.codec},
+          arrives_inflated ? stored.bytes : stored.stored_bytes);
     }
     EncodedPage& page = pages_.emplace_back(form);
     page.count = stored.values;
@@ -157,11 +158,12 @@ void PageBatch::add_pages(const ColumnChunk& chunk, std::span<const StoredPage> 
     page.is_inflated = stored.is_compressed && !arrives_inflated;
     if (page.is_inflated) {
       const bool is_zstd = chunk.codec == Codec::zstd;
-      const std::uint32_t room = take_room(
-          scratch_bytes_, inflation_room(is_zstd ? PageCodec::zstd : PageCodec::snappy, page.bytes));
-      (is_zstd ? zstd_ : snappy_).push_back({std::exchange(page.data, room),
-                             stored.stored_bytes - stored.level_bytes(), room, page.bytes,
-                             form.flag});
+      const std::uint32_t room =
+          take_room(scratch_bytes_,
+                    inflation_room(is_zstd ? PageCodec::zstd : PageCodec::snappy, page.bytes));
+      (is_zstd ? zstd_ : snappy_)
+          .push_back({std::exchange(page.data, room), stored.stored_bytes - stored.level_bytes(),
+                      room, page.bytes, form.flag});
     }
     if (stored.encoding != PageEncoding::dictionary && may_have_nulls(chunk, form.rule)) {
       page.slots = take_room(scratch_bytes_, std::size_t{4} * stored.values);
@@ -189,8 +191,9 @@ void PageBatch::add_column(const ColumnChunk& chunk, const LeafRule& rule, const
     column.dictionary = take_room(column_bytes_, (std::size_t{size} + 1) * rule.cell_bytes);
     column.codes = take_room(column_bytes_, values_in(coded) * code_bytes);
     add_pages(chunk, {&*pages.dictionary, 1}, {.rule = rule, .out = column.dictionary});
-    add_pages(chunk, coded,
-              {.rule = rule, .out = column.codes, .dictionary_size = size, .code_bytes = code_bytes});
+    add_pages(
+        chunk, coded,
+        {.rule = rule, .out = column.codes, .dictionary_size = size, .code_bytes = code_bytes});
   }
   if (!plain.empty()) {
     column.cells = take_room(column_bytes_, values_in(plain) * rule.cell_bytes);
@@ -221,8 +224,8 @@ void PageBatch::close() {
     return;
   }
   flags_.resize(spans());
-  at_ = {add_table(flags_),      add_table(snappy_), add_table(zstd_), add_table(pages_),
-         add_table(plan_.cells), add_table(parts_),      add_table(columns_)};
+  at_ = {add_table(flags_),      add_table(snappy_), add_table(zstd_),   add_table(pages_),
+         add_table(plan_.cells), add_table(parts_),  add_table(columns_)};
   kept_tables_ = take_room(column_bytes_, wire_.bytes() - at_.cells);
 }
 
@@ -261,6 +264,7 @@ void PageBatch::read(std::size_t offset, std::span<std::byte> target) {
     if (extent.page ? !read_whole_page(file, *extent.page, extent.codec, room)
                     : file.read_at(start, room) != room.size()) {
       has_fault_[extent.span] = true;
+      std::ranges::fill(room, std::byte{0});
     }
   });
   leave_file();
@@ -276,9 +280,9 @@ void PageBatch::decode(Device& device, Stream stream, std::byte* wire, std::byte
   device.copy(tables, wire + at_.cells, wire_bytes() - at_.cells, Direction::on_device, stream);
   const auto inflate = [&](PageCodec codec, std::uint32_t offset, std::size_t count) {
     if (count != 0) {
-      inflate_pages(device, stream,
-                    {codec, table_at<const CompressedPage>(wire, offset, count), stored, scratch,
-                     own_flags});
+      inflate_pages(
+          device, stream,
+          {codec, table_at<const CompressedPage>(wire, offset, count), stored, scratch, own_flags});
     }
   };
   inflate(PageCodec::snappy, at_.snappy, snappy_.size());

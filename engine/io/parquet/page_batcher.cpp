@@ -82,8 +82,9 @@ bool PageBatcher::read_headers() {
 
 const PageBatcher::RunPages* PageBatcher::finished_run() {
   const std::scoped_lock lock(mutex_);
-  return !ahead_.empty() && ahead_.front().finished == ahead_.front().chunks.size() ? &ahead_.front()
-                                                                                   : nullptr;
+  return !ahead_.empty() && ahead_.front().finished == ahead_.front().chunks.size()
+             ? &ahead_.front()
+             : nullptr;
 }
 
 std::int64_t PageBatcher::rows_that_fit(const RunPages& pages, RowRange rows) const {

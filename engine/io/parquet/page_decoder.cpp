@@ -230,7 +230,8 @@ std::optional<EncodedPiece> PageDecoder::next_from_arrow(std::uint64_t first,
   std::size_t bytes = 0;
   while (arrow.next < arrow.end) {
     const bool is_wanted = arrow.next == first;
-    const std::size_t limit = is_wanted ? std::min(max_bytes, ring.largest_copy()) : first - arrow.next;
+    const std::size_t limit =
+        is_wanted ? std::min(max_bytes, ring.largest_copy()) : first - arrow.next;
     bytes = ring.ready(limit).size();
     if (is_wanted || bytes == 0) {
       break;
@@ -253,7 +254,8 @@ std::optional<EncodedPiece> PageDecoder::next_from_arrow(std::uint64_t first,
 
 EncodedPiece PageDecoder::next_piece(std::uint64_t first, std::size_t max_bytes) {
   current_ = nullptr;
-  if (std::optional<EncodedPiece> piece = arrow_ ? next_from_arrow(first, max_bytes) : std::nullopt) {
+  if (std::optional<EncodedPiece> piece =
+          arrow_ ? next_from_arrow(first, max_bytes) : std::nullopt) {
     return *std::move(piece);
   }
   const auto position = static_cast<std::int64_t>(first / record_bytes_);
@@ -267,11 +269,13 @@ EncodedPiece PageDecoder::next_piece(std::uint64_t first, std::size_t max_bytes)
     return {};
   }
   current_ = batch;
-  const std::int64_t end = std::ranges::find(span, batch->spans.end(), true, &RowSpan::is_arrows)[-1].end();
+  const std::int64_t end =
+      std::ranges::find(span, batch->spans.end(), true, &RowSpan::is_arrows)[-1].end();
   return {std::min(max_bytes, (static_cast<std::size_t>(end) * record_bytes_) - first)};
 }
 
-Event PageDecoder::decode(const EncodedPiece& /*piece*/, const CopyRange& range, CopyQueue& copies) {
+Event PageDecoder::decode(const EncodedPiece& /*piece*/, const CopyRange& range,
+                          CopyQueue& copies) {
   emptied_ = range.emptied ? range.emptied : emptied_;
   lane_.events.wait(stream_, range.emptied);
   if (current_ != nullptr) {

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <array>
 #include <span>
+#include <string_view>
 #include <tuple>
 #include <utility>
-#include <string_view>
 
 #include "engine/io/parquet/thrift.hpp"
 #include "engine/memory/sizes.hpp"
@@ -178,9 +178,9 @@ class PageChoice {
   }
 
  private:
-  /// One thread decodes a frame's sequences, at a fifteenth of a core's speed, and their number goes
-  /// with the bytes that compression has saved. A batch waits for its slowest page. It has many data
-  /// pages to work on meanwhile, but few dictionaries.
+  /// One thread decodes a frame's sequences, at a fifteenth of a core's speed, and their number
+  /// goes with the bytes that compression has saved. A batch waits for its slowest page. It has
+  /// many data pages to work on meanwhile, but few dictionaries.
   bool suits_kernel(const StoredPage& page) {
     if (codec_ != Codec::zstd) {
       return codec_ == Codec::snappy;
@@ -216,21 +216,20 @@ std::optional<ChunkPages> read_chunk_pages(const File& file, const ColumnChunk& 
   std::int64_t bytes = 0;
   for (std::size_t count = 0; values < chunk.values; ++count) {
     const std::optional<PageHeader> header = walk.next();
-    std::optional<StoredPage> page =
-        header ? choice.page_of(*header) : std::nullopt;
+    std::optional<StoredPage> page = header ? choice.page_of(*header) : std::nullopt;
     if (!page || count == max_chunk_pages) {
       return std::nullopt;
     }
     const bool may_have_codes =
-        found.dictionary && (found.pages.empty() || found.pages.back().encoding == PageEncoding::codes);
+        found.dictionary &&
+        (found.pages.empty() || found.pages.back().encoding == PageEncoding::codes);
     if ((page->encoding == PageEncoding::dictionary && count != 0) ||
-        (page->encoding == PageEncoding::codes && !may_have_codes) ||
-        (page->encoding != PageEncoding::dictionary && page->values == 0)) {
+        (page->encoding == PageEncoding::codes && !may_have_codes)) {
       return std::nullopt;
     }
     if (page->encoding == PageEncoding::dictionary) {
       found.dictionary = page;
-    } else {
+    } else if (page->values != 0) {
       page->first_value = std::exchange(values, values + page->values);
       page->bytes_before = std::exchange(bytes, bytes + page->bytes);
       found.pages.push_back(*page);

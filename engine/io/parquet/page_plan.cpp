@@ -82,14 +82,14 @@ std::optional<LeafRule> leaf_rule(const ParquetFooter& footer, std::size_t colum
       footer.metadata.leaves[static_cast<std::size_t>(footer.first_leaves[column])];
   const bool is_list = type.storage == Storage::fixed_list;
   const ArrowType& number = is_list ? type.children[0] : type;
-  LeafRule rule{
-      .missing = missing_cell(dtype),
-      .width = static_cast<std::uint32_t>(type.numbers),
-      .to = dtype,
-      .cell_bytes = static_cast<std::uint8_t>(size_of(dtype)),
-      .is_list = is_list,
-      .max_definition = static_cast<std::uint8_t>(leaf.max_definition),
-      .min_definition = static_cast<std::uint8_t>(leaf.max_definition - (leaf.is_optional ? 1 : 0))};
+  LeafRule rule{.missing = missing_cell(dtype),
+                .width = static_cast<std::uint32_t>(type.numbers),
+                .to = dtype,
+                .cell_bytes = static_cast<std::uint8_t>(size_of(dtype)),
+                .is_list = is_list,
+                .max_definition = static_cast<std::uint8_t>(leaf.max_definition),
+                .min_definition =
+                    static_cast<std::uint8_t>(leaf.max_definition - (leaf.is_optional ? 1 : 0))};
   const bool is_known = leaf.max_repetition == (is_list ? 1 : 0) &&
                         leaf.max_definition <= (is_list ? 3 : 1) &&
                         common_dtype(number.dtype, dtype) == dtype && dtype != DType::bfloat16 &&
@@ -113,9 +113,9 @@ std::vector<ColumnRead> column_reads(const ParquetPart& part, const Record& reco
       }
       reads.push_back({place.column, *rule});
     }
-    cells.push_back({static_cast<std::uint32_t>(entry->second),
-                     static_cast<std::uint32_t>(place.element),
-                     static_cast<std::uint32_t>(cell.offset), reads[entry->second].rule.cell_bytes});
+    cells.push_back(
+        {static_cast<std::uint32_t>(entry->second), static_cast<std::uint32_t>(place.element),
+         static_cast<std::uint32_t>(cell.offset), reads[entry->second].rule.cell_bytes});
   }
   return reads;
 }

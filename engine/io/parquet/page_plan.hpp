@@ -21,9 +21,9 @@ struct ColumnRead {
 
 /// Consecutive rows that are read of one row group.
 struct GroupRun {
-  std::size_t group = 0;      ///< Among `ParquetRows::groups`.
-  RowRange rows{};            ///< Among those of all files.
-  std::int64_t position = 0;  ///< Of its first row, among those that are read.
+  std::size_t group = 0;       ///< Among `ParquetRows::groups`.
+  RowRange rows{};             ///< Among those of all files.
+  std::int64_t position = 0;   ///< Of its first row, among those that are read.
   bool suits_kernels = false;  ///< As far as the footer tells.
 
   [[nodiscard]] std::int64_t end() const { return position + rows.count; }

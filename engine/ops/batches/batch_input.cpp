@@ -243,8 +243,8 @@ BatchInput input_from_array(Job& job, const ArrayIndices& own, std::span<const B
 
 }  // namespace
 
-JobInput BatchInput::read_records(Job& job, const EpochOrder& epoch_order,
-                                  std::size_t memory, std::size_t inputs) const {
+JobInput BatchInput::read_records(Job& job, const EpochOrder& epoch_order, std::size_t memory,
+                                  std::size_t inputs) const {
   std::optional<std::vector<RowRange>> ranges;
   if (!epoch_order.order.is_stored_order() || epoch_order.read.count != rows()) {
     ranges = epoch_order.order.ranges_of(epoch_order.read);

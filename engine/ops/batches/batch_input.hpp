@@ -88,8 +88,8 @@ struct BatchInput {
 
   /// Of a table: the records that the epoch order reads, holding about `memory` bytes at most.
   /// So many `inputs` share the budgets.
-  [[nodiscard]] JobInput read_records(Job& job, const EpochOrder& epoch_order,
-                                      std::size_t memory, std::size_t inputs) const;
+  [[nodiscard]] JobInput read_records(Job& job, const EpochOrder& epoch_order, std::size_t memory,
+                                      std::size_t inputs) const;
 };
 
 /// Surveys the job's input, and spills one that cannot be read out of order. Fills in the spec of

@@ -76,8 +76,7 @@ std::deque<EpochInput> RunningEpoch::open_inputs() {
       JobExecutor(jobs_.front()).memory() / std::max<std::size_t>(tables, 1);
   std::deque<EpochInput> inputs;
   for (std::size_t index = 0; cache_.empty() && index < stored.size(); ++index) {
-    inputs.emplace_back(jobs_[index], stored[index], epoch_order_, table_memory,
-                        stored.size());
+    inputs.emplace_back(jobs_[index], stored[index], epoch_order_, table_memory, stored.size());
   }
   return inputs;
 }
