@@ -87,6 +87,7 @@ void blank_nulls(const FieldView& field, RowRange rows, const NumberTarget& targ
   }
 }
 
+/// It fetches as many rows ahead, since bands are too short for the hardware to do that.
 /// Whatever lies under a null is converted too. False if an integer may have rounded. From float16
 /// to float32, a compiler may leave a signalling NaN as it is.
 template <class Out>
@@ -99,6 +100,8 @@ bool try_widen(const FieldView& field, RowRange rows, const NumberTarget& target
     std::byte* to = target.data;
     std::uint64_t high_bits = 0;
     for (std::int64_t left = rows.count; left > 0; --left, slot += step, to += stride) {
+      __builtin_prefetch(static_cast<const T*>(data) + slot + (rows.count * step));
+      __builtin_prefetch(to + (static_cast<std::size_t>(rows.count) * stride), 1);
       const auto value = value_of(element_at<T>(data, slot));
       put_number(to, static_cast<Out>(static_cast<double>(value)));
       if constexpr (std::is_integral_v<T> && sizeof(T) == 8) {

@@ -62,8 +62,7 @@ class EncodedParquet final : public EncodedSource {
   }
 
   [[nodiscard]] BlockCounts blocks() const override {
-    const auto on_host = static_cast<std::uint64_t>(std::ranges::count_if(
-        state_.needed_arrow, [](const std::atomic<bool>& needed) { return needed.load(); }));
+    const std::size_t on_host = state_.runs_for_arrow();
     return {state_.needed_arrow.size() - on_host, on_host};
   }
 

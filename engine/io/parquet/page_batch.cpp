@@ -35,6 +35,11 @@ bool may_have_nulls(const ColumnChunk& chunk, const LeafRule& rule) {
   return chunk.nulls != 0 && rule.min_definition != rule.max_definition && is_float(rule.to);
 }
 
+/// One more code stands for a null.
+std::uint8_t code_bytes_for(std::uint32_t dictionary_size) {
+  return dictionary_size <= 0xFF ? 1 : (dictionary_size <= 0xFFFF ? 2 : 4);
+}
+
 /// Takes room at the end of an area, and returns its offset.
 std::uint32_t take_room(std::size_t& area_bytes, std::size_t bytes) {
   return static_cast<std::uint32_t>(
@@ -98,8 +103,11 @@ std::size_t device_bytes_for(const PagePlan& plan, const GroupRun& run,
   for (std::size_t column = 0; column < chunks.size(); ++column) {
     const ColumnRead& read = plan.columns_of(run)[column];
     const ColumnChunk& chunk = plan.chunk_of(run, read);
+    const std::optional<StoredPage>& dictionary = chunks[column].dictionary;
     const std::size_t value_bytes =
-        read.rule.cell_bytes + (may_have_nulls(chunk, read.rule) ? 4 : 0);
+        std::size_t{
+            std::max(read.rule.cell_bytes, code_bytes_for(dictionary ? dictionary->values : 0))} +
+        (may_have_nulls(chunk, read.rule) ? 4 : 0);
     const auto add = [&](std::span<const StoredPage> pages) {
       const auto inflated = static_cast<std::size_t>(
           pages.back().bytes_before + pages.back().bytes - pages.front().bytes_before);
@@ -109,8 +117,7 @@ std::size_t device_bytes_for(const PagePlan& plan, const GroupRun& run,
     };
     const std::span pages = pages_of_rows(chunks[column], read.rule, rows);
     add(pages);
-    if (const auto& dictionary = chunks[column].dictionary;
-        dictionary && pages.front().encoding == PageEncoding::codes) {
+    if (dictionary && pages.front().encoding == PageEncoding::codes) {
       add({&*dictionary, 1});
     }
   }
@@ -186,7 +193,7 @@ void PageBatch::add_column(const ColumnChunk& chunk, const LeafRule& rule, const
       .width = rule.width};
   if (!coded.empty() && pages.dictionary) {
     const std::uint32_t size = pages.dictionary->values;
-    const std::uint8_t code_bytes = size <= 0xFF ? 1 : (size <= 0xFFFF ? 2 : 4);
+    const std::uint8_t code_bytes = code_bytes_for(size);
     column.code_bytes = code_bytes;
     column.dictionary = take_room(column_bytes_, (std::size_t{size} + 1) * rule.cell_bytes);
     column.codes = take_room(column_bytes_, values_in(coded) * code_bytes);

@@ -38,7 +38,7 @@ struct DecodedBatch {
   [[nodiscard]] std::vector<RowSpan>::const_iterator span_at(std::int64_t position) const;
 };
 
-/// About as much of a GPU's memory as a batch takes for these rows of the run's row group.
+/// No less of a GPU's memory than a batch takes for these rows of the run's row group.
 [[nodiscard]] std::size_t device_bytes_for(const PagePlan& plan, const GroupRun& run,
                                            std::span<const ChunkPages> chunks, RowRange rows);
 

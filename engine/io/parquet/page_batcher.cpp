@@ -34,6 +34,7 @@ PageBatcher::RunPages* PageBatcher::run_with_work() {
   while (ahead_.empty() || ahead_.back().claimed == ahead_.back().chunks.size()) {
     if (next_run_ == plan_.runs.size() || ahead_.size() == max_runs_ahead ||
         (ahead_bytes_ >= max_bytes_ahead && ahead_.size() > 1)) {
+      may_have_work_ = false;
       return nullptr;
     }
     const GroupRun& run = plan_.runs[next_run_++];
@@ -50,6 +51,9 @@ PageBatcher::RunPages* PageBatcher::run_with_work() {
 }
 
 bool PageBatcher::read_headers() {
+  if (!may_have_work_.load(std::memory_order_relaxed)) {
+    return false;
+  }
   std::unique_lock lock(mutex_, std::try_to_lock);
   RunPages* pages = lock ? run_with_work() : nullptr;
   if (pages == nullptr) {
@@ -117,6 +121,7 @@ bool PageBatcher::try_add_span(const RunPages& pages) {
     const std::scoped_lock lock(mutex_);
     ahead_bytes_ -= pages.stored_bytes;
     ahead_.pop_front();
+    may_have_work_ = true;
   }
   return true;
 }

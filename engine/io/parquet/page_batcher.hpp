@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
@@ -58,7 +59,8 @@ class PageBatcher {
   std::unique_ptr<PageBatch> batch_;
   std::size_t batch_bytes_ = 0;
 
-  std::mutex mutex_;  ///< For the rest.
+  std::atomic<bool> may_have_work_ = true;  ///< It keeps idle workers off the lock.
+  std::mutex mutex_;                        ///< For the rest.
   std::deque<RunPages> ahead_;
   std::size_t ahead_bytes_ = 0;
   std::size_t next_run_;

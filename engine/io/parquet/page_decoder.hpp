@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -28,6 +29,10 @@ struct PageState {
   /// Device memory in which the first pass leaves the first batches' columns for the later ones.
   KeptMemory kept{};
   std::vector<DecodedBatch> kept_batches{};
+
+  [[nodiscard]] std::size_t runs_for_arrow() const {
+    return static_cast<std::size_t>(std::count(needed_arrow.begin(), needed_arrow.end(), true));
+  }
 };
 
 /// Brings Parquet pages to a GPU as they are stored, and makes records of them there.
@@ -48,7 +53,7 @@ class PageDecoder final : public Decoder, private SerialSource {
   [[nodiscard]] EncodedPiece next_piece(std::uint64_t first, std::size_t max_bytes) override;
   [[nodiscard]] Event decode(const EncodedPiece& piece, const CopyRange& range,
                              CopyQueue& copies) override;
-  [[nodiscard]] bool needs_workers() const override { return true; }
+  [[nodiscard]] bool needs_workers() const override { return needs_workers_; }
   bool fill() override;
   void record_landing(std::size_t in_flight) override;
   [[nodiscard]] double gpu_seconds() override;
@@ -113,6 +118,7 @@ class PageDecoder final : public Decoder, private SerialSource {
   std::size_t slice_bytes_;
   Ring device_ring_;
   PageBatcher batcher_;
+  bool needs_workers_ = !batcher_.has_ended() || state_.runs_for_arrow() != 0;
 
   std::mutex mutex_;  ///< For the list of batches, and for `arrow_` where workers read it.
   std::deque<Batch> batches_;
