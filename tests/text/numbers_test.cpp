@@ -6,8 +6,10 @@
 #include <cstdlib>
 
 #include "engine/io/csv/dialect/sample.hpp"
+#include "engine/io/csv/kernel_rules.hpp"
 #include "engine/io/csv/short_number.hpp"
 #include "tests/support/dice.hpp"
+#include "tests/support/scenario.hpp"
 #include "tests/support/simd.hpp"
 #include "tests/text/tables.hpp"
 
@@ -141,6 +143,32 @@ TEST_CASE("missing values have usual spellings, and those that are given", "[tex
   CHECK(describe("a,b,c\n-999,12 EUR,1\n1,-999.0,2\n2,?,3\n", {.na = {"-999", "12 EUR", "?"}}) ==
         "a:f b:f c:i = nan nan 1|1 nan 2|2 nan 3");
   CHECK(describe("a,b\n1,\n2,\n") == "a:i b:f = 1 nan|2 nan");
+}
+
+TEST_CASE("a short cell that kernels are sure of has the host's kind and bits", "[text]") {
+  using namespace detail::csv;
+  constexpr std::string_view letters = "019.,eE+- \"nafi";
+  const NumberStyle style = number_style(',', true, {"-9", "f"});
+  const TableRule rule = table_rule_of({.numbers = style}).value();
+  int sure = 0;
+  for (std::size_t code = 0; code < (sanitized ? 60'000U : 900'000U); ++code) {
+    std::string cell;
+    for (std::size_t rest = code; rest > 0; rest = (rest - 1) / letters.size()) {
+      cell += letters[(rest - 1) % letters.size()];
+    }
+    const PlainNumber got = read_cell(cell, rule, ColumnClass::codes, powers_of_five().data());
+    if (got.kind == PlainNumber::Kind::unsure) {
+      continue;
+    }
+    ++sure;
+    const Number expected = read_number(content_of(cell, true), style);
+    const std::array kinds{Number::Kind::whole, Number::Kind::real, Number::Kind::missing};
+    if (kinds.at(static_cast<std::size_t>(got.kind)) != expected.kind ||
+        got.bits != std::bit_cast<std::uint64_t>(expected.value)) {
+      FAIL(cell);
+    }
+  }
+  CHECK(sure > 500);
 }
 
 TEST_CASE("a sample takes a short number for what the general rules do", "[text]") {
