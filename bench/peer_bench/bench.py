@@ -1,6 +1,5 @@
 """What the rows of one run share, and a row's record."""
 
-import contextlib
 import functools
 import importlib.metadata
 import math
@@ -86,9 +85,12 @@ class Bench:
         except ModuleNotFoundError as error:
             raise Unavailable("not installed") from error
         version = getattr(sys.modules[package], "__version__", None)
-        # cupyx is a part of CuPy, and has no version of its own.
-        with contextlib.suppress(importlib.metadata.PackageNotFoundError):
-            self.versions[package] = version or importlib.metadata.version(package)
+        # A distribution may have another name, such as pylibcudf-cu13.
+        if not version and package not in self.versions:
+            names = importlib.metadata.packages_distributions().get(package)
+            version = names and importlib.metadata.version(names[0])
+        if version:
+            self.versions[package] = version
         return module
 
     @functools.cached_property

@@ -249,6 +249,7 @@ struct CountScanBody : TextBody {
 };
 
 struct CellBody : TextBody {
+  static constexpr int min_resident = 4;
   using Flag = csv::StretchFindings::Flag;
 
   template <class Group>
@@ -338,6 +339,9 @@ struct CellBody : TextBody {
       found.offset = offset;
       found.row = before.rows;
       found.line = before.lines;
+    }
+    if (parse.ends_table && carry().count.rows - before.rows == std::int64_t{csv::max_last_rows}) {
+      parse.stretches[parse.stretch_count + 1] = {offset, before.rows, before.lines};
     }
     const std::int64_t start = offset - parse.offset;
     const std::int64_t label = start + (parse.text[start] == '"' ? 1 : 0);

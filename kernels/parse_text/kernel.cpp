@@ -38,7 +38,7 @@ void parse_text(Device& device, Stream stream, const TextParse& parse) {
                 range_of(parse.powers, std::ssize(csv::powers_of_five()))},
       .writes = {{parse.scratch, text_scratch_bytes(static_cast<std::size_t>(parse.size))},
                  range_of(parse.out, parse.out_bytes),
-                 range_of(parse.stretches, parse.stretch_count + 1),
+                 range_of(parse.stretches, parse.stretch_count + 2),
                  range_of(parse.column_findings, parse.table.columns)},
       .cpu = [=](Executor& /*executor*/) { cuda::run_parse_text(cuda::EmulatedGrid{}, parse); },
   };

@@ -29,8 +29,9 @@ struct TextParse {
   std::int64_t out_bytes = 0;
   std::byte* out = nullptr;
 
-  /// For a survey, and else null. There is an entry for each stretch of the table's text, and then
-  /// one for the table's end, which gets no offset if a quote is left open.
+  /// For a survey, and else null. There is an entry for each stretch of the table's text, then one
+  /// for the table's end, which gets no offset if a quote is left open, and one for the first of
+  /// its last rows, if that starts in its last piece.
   csv::StretchFindings* stretches = nullptr;
   std::int64_t stretch_count = 0;
   std::int64_t stretch_bytes = 1;

@@ -148,6 +148,9 @@ GPUFERRY_HOST_DEVICE bool add_exponent(std::string_view text, int& exponent) {
 GPUFERRY_HOST_DEVICE PlainNumber read_plain_number(std::string_view content, char decimal_mark,
                                                    const std::uint64_t* powers) {
   using Kind = PlainNumber::Kind;
+  if (content.empty()) {
+    return missing_value();
+  }
   std::string_view text = content;
   const bool is_negative = take_sign(text);
   const std::uint64_t sign = is_negative ? std::uint64_t{1} << 63U : 0;

@@ -12,6 +12,9 @@ namespace gpuferry::detail::csv {
 /// A kernel is unsure of a longer cell in a column that it reads.
 inline constexpr int max_cell_bytes = 64;
 
+/// A survey finds where so many of a table's last rows start.
+inline constexpr std::size_t max_last_rows = 8;
+
 /// The further spellings of a missing value that a user has given.
 struct MissingMarks {
   static constexpr int max_count = 8;

@@ -26,7 +26,7 @@ struct EmulatedText {
   EmulatedText(const EmulatedGrid& grid, std::string_view text, const detail::csv::TableRule& table,
                std::size_t max_rows, const std::function<std::size_t()>& next_piece)
       : records(max_rows * table.columns),
-        stretches(((text.size() + stretch_bytes - 1) / stretch_bytes) + 1),
+        stretches(((text.size() + stretch_bytes - 1) / stretch_bytes) + 2),
         columns(table.columns) {
     std::vector<detail::csv::ColumnRule> rules(table.columns);
     for (std::uint32_t column = 0; column < table.columns; ++column) {
@@ -53,13 +53,14 @@ struct EmulatedText {
                                           .out_bytes = 8 * std::ssize(records),
                                           .out = reinterpret_cast<std::byte*>(records.data()),
                                           .stretches = stretches.data(),
-                                          .stretch_count = std::ssize(stretches) - 1,
+                                          .stretch_count = std::ssize(stretches) - 2,
                                           .stretch_bytes = stretch_bytes,
                                           .column_findings = columns.data()});
       carried.assign(scratch.as<std::byte>(),
                      scratch.as<std::byte>() + sizeof(detail::cuda::TextCarry));
       offset += part.size();
     }
+    stretches.pop_back();  // The last rows are found only if they start in the last piece.
   }
 
   /// Whether the two have the same values, rows and lines. Flags are left out, as a row that may be

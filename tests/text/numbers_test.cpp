@@ -161,7 +161,7 @@ TEST_CASE("a short cell that kernels are sure of has the host's kind and bits", 
       continue;
     }
     ++sure;
-    const Number expected = read_number(content_of(cell, true), style);
+    const Number expected = read_number(detail::csv::content_of(cell, true), style);
     const std::array kinds{Number::Kind::whole, Number::Kind::real, Number::Kind::missing};
     if (kinds.at(static_cast<std::size_t>(got.kind)) != expected.kind ||
         got.bits != std::bit_cast<std::uint64_t>(expected.value)) {

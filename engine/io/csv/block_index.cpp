@@ -13,6 +13,7 @@ namespace {
 /// Blocks grow with the text, so that the index does not.
 constexpr std::int64_t max_blocks = 1 << 16;
 
+constexpr std::int64_t min_found_wave = 8;
 constexpr std::int64_t max_found_wave = 128;
 
 /// What the cells of a column that may be of integers have shown.
@@ -82,6 +83,7 @@ class Indexer {
 
   void run() {
     const std::int64_t count = (text_.size - form_.data.offset + stretch_ - 1) / stretch_;
+    index_.blocks.reserve(static_cast<std::size_t>(count) + 1);
     for (std::int64_t first = 0; first < count;) {
       std::erase_if(watched_, [this](std::size_t column) {
         return columns_[column].holds >= ColumnKind::real;
@@ -89,8 +91,11 @@ class Indexer {
       const auto room = static_cast<std::int64_t>(executor_.memory() / 4 / (128 + watched_.size()));
       for (const std::int64_t end = first + std::clamp<std::int64_t>(room, 1, count - first);
            first < end;) {
-        // Findings that turn out not to hold leave the rest of their wave to one thread.
-        const std::int64_t wave = findings_ ? std::min(end - first, max_found_wave) : end - first;
+        // Waves start small, as what the host learns in one may settle all the later ones. They
+        // stay short, as findings that turn out not to hold leave the rest of a wave to one thread.
+        const std::int64_t max_wave =
+            findings_ ? std::clamp(first, min_found_wave, max_found_wave) : count;
+        const std::int64_t wave = std::min(end - first, max_wave);
         run_wave(first, wave);
         first += wave;
       }
@@ -134,7 +139,8 @@ class Indexer {
     if (!unknown.empty()) {
       executor_.for_each(std::ssize(unknown), [&](std::int64_t entry) {
         const std::int64_t task = unknown[static_cast<std::size_t>(entry)];
-        guess(task, task == 0 ? std::optional(reached_.place.offset) : std::nullopt);
+        const auto likely = findings_ ? findings_->begin_of(first + task) : std::nullopt;
+        guess(task, task == 0 ? std::optional(reached_.place.offset) : likely);
       });
     }
 
@@ -161,6 +167,7 @@ class Indexer {
       const Scan& guessed = scans[static_cast<std::size_t>(task)];
       const bool holds = guessed.begin == reached_.place.offset && (!guessed.sure || findings_);
       if (holds) {
+        place_last_rows(guessed, first + task);
         accept(guessed);
       } else if (reached_.place.offset < start_of(first + task + 1)) {
         executor_.check();
@@ -201,15 +208,28 @@ class Indexer {
     }
   }
 
-  /// Kernels do not tell where the last rows are, so the blocks that have them are read again.
+  /// Before a scan is accepted. Kernels tell where the last rows start if they are sure of them
+  /// all.
+  void place_last_rows(const Scan& scan, std::int64_t stretch) {
+    if (!scan.sure || scan.end != text_.size) {
+      return;
+    }
+    const StretchFindings& first = findings_->stretches[static_cast<std::size_t>(stretch)];
+    if (const StretchFindings& last = findings_->last_rows; last.offset >= first.offset) {
+      last_rows_ = {form_.data.offset + last.offset, reached_.place.line + last.line - first.line};
+    }
+  }
+
+  /// Reads the last rows again, for each one's place.
   void find_last_rows() {
     RowCounts& counts = index_.counts;
     const std::int64_t wanted = std::max<std::int64_t>(
         counts.rows - counts.empty_rows - static_cast<std::int64_t>(RowCounts::max_last_rows), 0);
     const BlockIndex::Block& block =
         std::ranges::upper_bound(index_.blocks, wanted, {}, &BlockIndex::Block::first_row)[-1];
-    StoredStream stream(text_, block.place.offset, text_.size, text_.size);
-    scanner_.start(stream, block.place);
+    const TextPlace place = last_rows_.value_or(block.place);
+    StoredStream stream(text_, place.offset, text_.size, text_.size);
+    scanner_.start(stream, place);
     RowCounts last;
     for (Found row = scanner_.next_row(Want::row); row != Found::end;
          row = scanner_.next_row(Want::row)) {
@@ -305,6 +325,7 @@ class Indexer {
   BlockIndex::Block reached_;
   std::optional<TableFindings> findings_;
   std::vector<Widening> widenings_;
+  std::optional<TextPlace> last_rows_;
   bool has_found_rows_ = false;
 };
 

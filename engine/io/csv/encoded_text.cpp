@@ -129,6 +129,9 @@ class EncodedText final : public EncodedSource {
 
     const TableFindings findings = scan.findings(table);
     const std::vector<BlockIndex::Block>& index = now.index->blocks;
+    if (table == 0) {
+      blocks_.reserve(index.size());
+    }
     for (std::size_t block = 0; block + 1 < index.size(); ++block) {
       const std::int64_t begin = index[block].place.offset;
       const std::int64_t end = index[block + 1].place.offset;

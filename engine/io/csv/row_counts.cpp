@@ -53,6 +53,11 @@ TotalLabel find_total_label(const RowScanner& scanner, const TextForm& form) {
     if (std::ranges::count(form.numbers.missing, label) > 0) {
       break;
     }
+    // No label starts as a number does, and a wide table has thousands of those.
+    if (!label.empty() && label[0] > ' ' && label[0] <= '9') {
+      is_first = false;
+      continue;
+    }
     if (is_first && is_among(words, totals)) {
       return {label, true};
     }
@@ -80,12 +85,20 @@ std::size_t count_numbers(const RowScanner& scanner, const TextForm& form) {
 void check_for_totals(const RowCounts& counts, const TextForm& form,
                       const std::function<ByteStream&(std::size_t)>& open, Notes& notes) {
   RowScanner scanner(form, 4 << 10);
-  std::size_t numbers_below = 0;  // In the fullest row without a label.
   const std::size_t rows = counts.rows_with_value();
-  for (std::size_t back = 1; back <= std::min(rows, RowCounts::max_last_rows); ++back) {
+  const auto try_read = [&](std::size_t back) {
     const std::size_t entry = (rows - back) % RowCounts::max_last_rows;
     scanner.start(open(entry), counts.last_rows[entry]);
-    if (scanner.next(Want::cells) != Found::row) {
+    return scanner.next(Want::cells) == Found::row;
+  };
+  // Rows above the topmost label do not matter.
+  std::size_t top = std::min(rows, RowCounts::max_last_rows);
+  while (top > 0 && (!try_read(top) || find_total_label(scanner, form).text.empty())) {
+    --top;
+  }
+  std::size_t numbers_below = 0;  // In the fullest row without a label.
+  for (std::size_t back = 1; back <= top; ++back) {
+    if (!try_read(back)) {
       continue;
     }
     const std::int64_t line = scanner.row_place().line;

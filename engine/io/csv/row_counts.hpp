@@ -9,6 +9,7 @@
 
 #include "engine/core/notes.hpp"
 #include "engine/io/csv/text_form.hpp"
+#include "kernels/parse_text/rule.hpp"
 
 namespace gpuferry::detail::csv {
 
@@ -16,7 +17,7 @@ namespace gpuferry::detail::csv {
 /// that counts rows keeps one, so that no line goes or comes unseen.
 struct RowCounts {
   /// So many of the last rows are searched for a total, which may have a footer below it.
-  static constexpr std::size_t max_last_rows = 8;
+  static constexpr std::size_t max_last_rows = csv::max_last_rows;
 
   /// Of the line that the scanner has just found.
   void count(Found found, const RowScanner& scanner, const TextForm& form) {

@@ -27,6 +27,13 @@ struct TableFindings {
   std::int64_t data_offset = 0;  ///< Where the text that they saw starts.
   std::span<const StretchFindings> stretches{};
   std::span<const ColumnFindings> columns{};
+  StretchFindings last_rows{};  ///< Where the first of `max_last_rows` starts, if it was found.
+
+  /// Where the stretch's first row most likely starts.
+  [[nodiscard]] std::optional<std::int64_t> begin_of(std::int64_t stretch) const {
+    const std::int64_t offset = stretches[static_cast<std::size_t>(stretch)].offset;
+    return offset < 0 ? std::nullopt : std::optional(data_offset + offset);
+  }
 
   /// Nothing unless every row there is an ordinary one, with no cell that the kernels are unsure
   /// of.

@@ -18,7 +18,7 @@ struct TextSizes {
   std::int64_t sample = 64 << 10;  ///< The text that tells which columns are numeric.
 
   /// Less text is parsed on the host before a GPU has been through its pass.
-  std::int64_t min_for_gpu = 512 << 10;
+  std::int64_t min_for_gpu = 256 << 10;
 };
 
 /// A CSV or TSV table, plain or compressed with gzip. `already_taken` is all that has been taken

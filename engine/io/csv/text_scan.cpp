@@ -39,7 +39,7 @@ void TextScan::add_table(TextPart part, TextState state, const TableRule& rule) 
   const std::int64_t stretches = divide_up(state.data_bytes(), state.stretch_bytes);
   numbers_.emplace(part.table, tables_.size());
   tables_.push_back({std::move(part), std::move(state), rule, stretches_.size(), stretches});
-  stretches_.resize(stretches_.size() + static_cast<std::size_t>(stretches) + 1);
+  stretches_.resize(stretches_.size() + static_cast<std::size_t>(stretches) + 2);
 }
 
 std::optional<std::size_t> TextScan::place_of(std::size_t field) const {
@@ -116,7 +116,8 @@ TableFindings TextScan::findings(std::size_t table) const {
   return {
       own.state.form->data.offset,
       std::span(stretches_).subspan(own.first_stretch, static_cast<std::size_t>(own.stretches) + 1),
-      std::span(columns_).subspan(rules_.first_column(table), own.rule.columns)};
+      std::span(columns_).subspan(rules_.first_column(table), own.rule.columns),
+      stretches_[own.first_stretch + static_cast<std::size_t>(own.stretches) + 1]};
 }
 
 std::optional<TableFindings> TextScan::findings(const TextTable& table) const {

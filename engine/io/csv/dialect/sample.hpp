@@ -19,13 +19,16 @@ namespace gpuferry::detail::csv {
 
 /// What a cell seems to be, before the decimal mark is known.
 struct SampledCell {
+  // As an aggregate it would be cleared by `rep stos`, which takes as long as classifying it.
+  explicit SampledCell(std::string_view content) : text(content.substr(0, max_text)) {}
+
   static constexpr std::size_t max_text = 64;
 
   bool is_number = false;
   bool is_text = false;  ///< A cell that is neither is empty or missing.
   bool is_quoted = false;
   bool is_ambiguous = false;          ///< A number such as 1.234.
-  std::string text{};                 ///< Its first bytes.
+  std::string text;                   ///< Its first bytes.
   std::array<Number, 2> with_mark{};  ///< As a decimal point reads it, and as a comma does.
 
   [[nodiscard]] double value() const { return with_mark[with_mark[0].is_number() ? 0 : 1].value; }
@@ -75,8 +78,8 @@ class Sample final : private ByteStream {
 
   [[nodiscard]] SampledCell classify(std::string_view written) const {
     const std::string_view content = content_of(written, form_.dialect.syntax);
-    SampledCell cell{.is_quoted = is_quoted(written, form_.dialect.syntax),
-                     .text = std::string(content.substr(0, SampledCell::max_text))};
+    SampledCell cell(content);
+    cell.is_quoted = is_quoted(written, form_.dialect.syntax);
     auto& [with_point, with_comma] = cell.with_mark;
     with_point = read_number(content, styles_[0]);
     if (std::ranges::none_of(content, [](char byte) { return byte == '.' || byte == ','; })) {
@@ -108,7 +111,8 @@ class Sample final : private ByteStream {
   /// Most cells are such, and a GPU parses megabytes while the general rules go through a sample.
   static SampledCell classify_short(std::string_view written, const ShortNumber& number) {
     using Kind = Number::Kind;
-    SampledCell cell{.is_number = true, .text = std::string(written)};
+    SampledCell cell(written);
+    cell.is_number = true;
     auto& [with_point, with_comma] = cell.with_mark;
     if (number.is_whole()) {
       with_point =
