@@ -34,7 +34,8 @@ std::vector<std::filesystem::path> write_parquet_samples(const TemporaryFolder& 
   }
   REQUIRE(std::system(command.c_str()) == 0);  // NOLINT
   std::vector<std::filesystem::path> paths;
-  for (int seed = 0; seed < count; ++seed) {  // NOLINT(performance-inefficient-vector-operation)
+  paths.reserve(static_cast<std::size_t>(count));
+  for (int seed = 0; seed < count; ++seed) {
     paths.push_back(folder / fmt::format("{}.parquet", seed));
   }
   return paths;

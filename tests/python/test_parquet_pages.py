@@ -56,8 +56,9 @@ def test_row_groups_larger_than_the_budget_are_cut(cpu: gf.Engine, tmp_path: Pat
     table = pa.table({f"c{i}": pa.array(c, mask=c < 1) for i, c in enumerate(values)})
     pq.write_table(table, path, data_page_size=20_000)
     with gf.Engine("cuda", device_memory="24MiB") as small:
-        assert_same_bits(small.download(path), cpu.download(path))
+        got = small.download(path)
         assert blocks() == (1, 0)
+        assert_same_bits(got, cpu.download(path))
         scaled = small.download(small.normalize(path, "minmax", to="device"))
         np.testing.assert_allclose(scaled, cpu.normalize(path, "minmax"), atol=1e-6)
 

@@ -33,7 +33,6 @@ struct PageEstimate {
         batch_bytes += (3 * bytes) + cells + (4 * count);
         // A code takes one byte, or up to twice its bits.
         column_bytes += std::min(cells + bytes, std::max(count, 2 * bytes) + (count / 4));
-        largest_chunk = std::max(largest_chunk, bytes);
       }
     }
   }
@@ -41,7 +40,6 @@ struct PageEstimate {
   double values = 0;
   double batch_bytes = 0;
   double column_bytes = 0;
-  double largest_chunk = 0;
 };
 
 /// A power of two, which pools can reuse, or else whole pages up to the limit.
@@ -105,7 +103,7 @@ std::shared_ptr<EncodedSource> encoded_parquet(const Dataset& dataset, const Rec
   }
   const PageBudget budget{
       size_within((2 * estimate.batch_bytes) + mib, std::min(limits.device_bytes, max_page_memory)),
-      size_within(std::max(4 * estimate.largest_chunk, static_cast<double>(min_ring)), max_ring),
+      size_within(std::max(estimate.batch_bytes / 2, static_cast<double>(min_ring)), max_ring),
       limits.arrow_bytes};
   const auto column_bytes = static_cast<std::size_t>(std::min(estimate.column_bytes, 0x1p56));
   return std::make_shared<EncodedParquet>(std::move(plan), budget, column_bytes);

@@ -11,13 +11,24 @@ namespace gpuferry::detail {
 namespace {
 
 /// Those that have some of a row group's rows.
-std::span<const StoredPage> pages_of_rows(const ChunkPages& chunk, const LeafRule& rule,
-                                          RowRange rows) {
-  const auto after = [&](std::int64_t value) {
-    return std::ranges::upper_bound(chunk.pages, value, {}, &StoredPage::first_value);
-  };
-  return {after(rows.first * rule.width) - 1, after(((rows.first + rows.count) * rule.width) - 1)};
-}
+struct PagesOfRows {
+  PagesOfRows(const ChunkPages& chunk, const LeafRule& rule, RowRange rows) {
+    const auto after = [&](std::int64_t value) {
+      return std::ranges::upper_bound(chunk.pages, value, {}, &StoredPage::first_value);
+    };
+    const auto first = after(rows.first * rule.width) - 1;
+    const auto end = after(((rows.first + rows.count) * rule.width) - 1);
+    const auto first_plain = std::partition_point(
+        first, end, [](const StoredPage& page) { return page.encoding == PageEncoding::codes; });
+    coded = {first, first_plain};
+    plain = {first_plain, end};
+    skipped = static_cast<std::uint32_t>((rows.first * rule.width) - first->first_value);
+  }
+
+  std::span<const StoredPage> coded;
+  std::span<const StoredPage> plain;
+  std::uint32_t skipped;  ///< The values before those of the first row.
+};
 
 std::size_t values_in(std::span<const StoredPage> pages) {
   return pages.empty() ? 0
@@ -97,29 +108,31 @@ void DecodedBatch::make_records(Device& device, Stream stream, std::int64_t firs
 
 std::size_t device_bytes_for(const PagePlan& plan, const GroupRun& run,
                              std::span<const ChunkPages> chunks, RowRange rows) {
+  // Its entries in the tables, and the padding of its parts.
   constexpr std::size_t for_a_page =
-      sizeof(EncodedPage) + sizeof(CompressedPage) + (3 * cache_line);
+      sizeof(EncodedPage) + sizeof(CompressedPage) + (4 * cache_line);
   std::size_t bytes = (plan.cells.size() * 2 * sizeof(CellPlace)) + page_size;
   for (std::size_t column = 0; column < chunks.size(); ++column) {
     const ColumnRead& read = plan.columns_of(run)[column];
     const ColumnChunk& chunk = plan.chunk_of(run, read);
-    const std::optional<StoredPage>& dictionary = chunks[column].dictionary;
-    const std::size_t value_bytes =
-        std::size_t{
-            std::max(read.rule.cell_bytes, code_bytes_for(dictionary ? dictionary->values : 0))} +
-        (may_have_nulls(chunk, read.rule) ? 4 : 0);
-    const auto add = [&](std::span<const StoredPage> pages) {
-      const auto inflated = static_cast<std::size_t>(
-          pages.back().bytes_before + pages.back().bytes - pages.front().bytes_before);
+    const auto add = [&](std::span<const StoredPage> pages, std::size_t value_bytes) {
+      if (pages.empty()) {
+        return;
+      }
+      const auto inflated =
+          static_cast<std::size_t>(pages.back().inflated_before + pages.back().inflated_bytes() -
+                                   pages.front().inflated_before);
       bytes += file_bytes_of(pages) + (values_in(pages) * value_bytes) +
                (inflated * (chunk.codec == Codec::zstd ? 2 : 1)) +
                ((pages.size() + 1) * for_a_page);
     };
-    const std::span pages = pages_of_rows(chunks[column], read.rule, rows);
-    add(pages);
-    if (dictionary && pages.front().encoding == PageEncoding::codes) {
-      add({&*dictionary, 1});
+    const std::size_t slot_bytes = may_have_nulls(chunk, read.rule) ? 4 : 0;
+    const PagesOfRows pages(chunks[column], read.rule, rows);
+    if (const auto& dictionary = chunks[column].dictionary; dictionary && !pages.coded.empty()) {
+      add({&*dictionary, 1}, read.rule.cell_bytes);
+      add(pages.coded, code_bytes_for(dictionary->values) + slot_bytes);
     }
+    add(pages.plain, read.rule.cell_bytes + slot_bytes);
   }
   return bytes;
 }
@@ -182,15 +195,10 @@ void PageBatch::add_pages(const ColumnChunk& chunk, std::span<const StoredPage> 
 
 void PageBatch::add_column(const ColumnChunk& chunk, const LeafRule& rule, const ChunkPages& pages,
                            RowRange rows) {
-  const std::span all = pages_of_rows(pages, rule, rows);
-  const auto first_plain = std::ranges::partition_point(
-      all, [](const StoredPage& page) { return page.encoding == PageEncoding::codes; });
-  const std::span coded(all.begin(), first_plain);
-  const std::span plain(first_plain, all.end());
-  DecodedColumn column{
-      .coded = static_cast<std::uint32_t>(values_in(coded)),
-      .skipped = static_cast<std::uint32_t>((rows.first * rule.width) - all.front().first_value),
-      .width = rule.width};
+  const auto [coded, plain, skipped] = PagesOfRows(pages, rule, rows);
+  DecodedColumn column{.coded = static_cast<std::uint32_t>(values_in(coded)),
+                       .skipped = skipped,
+                       .width = rule.width};
   if (!coded.empty() && pages.dictionary) {
     const std::uint32_t size = pages.dictionary->values;
     const std::uint8_t code_bytes = code_bytes_for(size);

@@ -92,10 +92,12 @@ const PageBatcher::RunPages* PageBatcher::finished_run() {
 }
 
 std::int64_t PageBatcher::rows_that_fit(const RunPages& pages, RowRange rows) const {
-  const auto fits = [&](std::int64_t count) {
-    return device_bytes_for(plan_, pages.run, pages.chunks, {rows.first, count}) <=
-           budget_.device_bytes / 2;
+  const auto bytes_for = [&](std::int64_t count) {
+    return device_bytes_for(plan_, pages.run, pages.chunks, {rows.first, count});
   };
+  // With half, the next span crosses while this one is decoded. But each repeats the dictionaries.
+  const std::size_t room = budget_.device_bytes / (bytes_for(1) > budget_.device_bytes / 4 ? 1 : 2);
+  const auto fits = [&](std::int64_t count) { return bytes_for(count) <= room; };
   if (fits(rows.count)) {
     return rows.count;
   }

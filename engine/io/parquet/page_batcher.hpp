@@ -21,7 +21,8 @@ struct PageBudget {
 
 /// Cuts a plan's runs into batches, as workers read their page headers a little ahead. The batches
 /// depend only on the files and the budget. A row group that would take more than half of the
-/// device's memory is cut where its pages end, and is Arrow's if even one row would.
+/// device's memory is cut where its pages end. It is Arrow's if even one row would take more than
+/// all.
 class PageBatcher {
  public:
   /// It starts at this row among those that are read, and borrows the plan.

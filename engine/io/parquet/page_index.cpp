@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <span>
 #include <string_view>
 #include <tuple>
@@ -10,6 +11,7 @@
 #include "engine/io/parquet/thrift.hpp"
 #include "engine/memory/sizes.hpp"
 #include "kernels/inflate_pages/kernel.hpp"
+#include "kernels/inflate_pages/snappy.hpp"
 
 namespace gpuferry::detail {
 namespace {
@@ -36,6 +38,7 @@ struct PageHeader {
   Encoding values = Encoding::other;
   Encoding definitions = Encoding::other;
   Encoding repetitions = Encoding::other;
+  std::string_view following{};  ///< The bytes after it that the same read has brought.
 };
 
 std::uint32_t read_page_size(ThriftReader& reader) {
@@ -133,6 +136,7 @@ class HeaderWalk {
       if (!reader.has_failed()) {
         const std::size_t bytes = reader.position() + header.page.stored_bytes;
         header.page.offset = offset_ + static_cast<std::int64_t>(reader.position());
+        header.following = rest_.substr(reader.position());
         offset_ += static_cast<std::int64_t>(bytes);
         rest_.remove_prefix(std::min(bytes, rest_.size()));
         return offset_ <= end_ ? std::optional(header) : std::nullopt;
@@ -153,6 +157,23 @@ class HeaderWalk {
   std::string_view rest_;  ///< What the buffer has from `offset_` on.
 };
 
+/// Snappy leaves most pages of packed codes as one literal, which can be read where it lies.
+void unwrap_literal(StoredPage& page, std::string_view content) {
+  alignas(4) std::array<std::uint8_t, 2 * read_margin> start{};
+  if (page.crc || page.level_bytes() != 0 || content.size() < read_margin) {
+    return;
+  }
+  std::memcpy(start.data(), content.data(), read_margin);
+  const cuda::Varint<std::uint32_t> length(start.data());
+  const cuda::SnappyTag tag(&start[length.bytes]);
+  if (length.bytes != 0 && length.value == page.bytes && tag.is_literal &&
+      tag.length == page.bytes && length.bytes + tag.header + page.bytes == page.stored_bytes) {
+    page.offset += length.bytes + tag.header;
+    page.stored_bytes = page.bytes;
+    page.is_compressed = false;
+  }
+}
+
 /// Decides who inflates each page of a chunk.
 class PageChoice {
  public:
@@ -171,6 +192,9 @@ class PageChoice {
       return std::nullopt;
     }
     page.encoding = *encoding;
+    if (page.is_compressed && codec_ == Codec::snappy) {
+      unwrap_literal(page, header.following);
+    }
     page.is_inflated_by_workers = page.is_compressed && !suits_kernel(page);
     const bool fits_worker = std::max(page.bytes, page.stored_bytes) <= max_worker_bytes_;
     return fits_worker || !(page.crc || page.is_inflated_by_workers) ? std::optional(page)
@@ -231,7 +255,7 @@ std::optional<ChunkPages> read_chunk_pages(const File& file, const ColumnChunk& 
       found.dictionary = page;
     } else if (page->values != 0) {
       page->first_value = std::exchange(values, values + page->values);
-      page->bytes_before = std::exchange(bytes, bytes + page->bytes);
+      page->inflated_before = std::exchange(bytes, bytes + page->inflated_bytes());
       found.pages.push_back(*page);
     }
   }

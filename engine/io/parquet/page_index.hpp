@@ -29,8 +29,9 @@ struct StoredPage {
 
   // The sums over the chunk's data pages before it.
   std::int64_t first_value = 0;
-  std::int64_t bytes_before = 0;
+  std::int64_t inflated_before = 0;
 
+  [[nodiscard]] std::uint32_t inflated_bytes() const { return is_compressed ? bytes : 0; }
   [[nodiscard]] std::uint32_t level_bytes() const { return repetition_bytes + definition_bytes; }
 };
 
