@@ -1,5 +1,6 @@
 #include "engine/exec/prepare_input.hpp"
 
+#include "engine/codec/encoded_source.hpp"
 #include "engine/exec/matrices.hpp"
 #include "engine/exec/pass/pass.hpp"
 #include "engine/io/array/spill.hpp"
@@ -55,7 +56,8 @@ bool match_layouts(Job& job, const JobOutput& target, bool computes) {
     read_input_as(job, layout);
     return false;
   }
-  if (input.serial && !input.encoded) {
+  // A block that the host decodes may have a fault, which has to come out as it does on the CPU.
+  if (input.serial && (!input.encoded || input.encoded->blocks().on_host != 0)) {
     spill_input(job);
   }
   return true;

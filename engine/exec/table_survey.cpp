@@ -17,7 +17,7 @@ namespace {
 class ScanOp final : public ChunkOp {
  public:
   ScanOp(Device& device, csv::TextScan& scan, const SegmentList& texts,
-         std::span<std::byte> records)
+         const csv::KeptMemory& records)
       : device_(device), scan_(scan), texts_(texts), records_(records) {}
 
   [[nodiscard]] std::size_t memory_bytes(const Tiling& tiling) const override {
@@ -25,7 +25,7 @@ class ScanOp final : public ChunkOp {
   }
 
   void begin(const Tiling& /*tiling*/, std::byte* memory, Stream stream) override {
-    scan_.begin(device_, memory, records_, stream);
+    scan_.begin(device_, memory, records_.bytes, stream);
   }
 
   void run(const StepChunk& chunk, Stream stream) override {
@@ -43,7 +43,21 @@ class ScanOp final : public ChunkOp {
   Device& device_;
   csv::TextScan& scan_;
   const SegmentList& texts_;
-  std::span<std::byte> records_;
+  const csv::KeptMemory& records_;
+};
+
+/// A source's bytes and not its files, which a pass therefore reads and never registers.
+class UnmappedSource final : public IndexedSource {
+ public:
+  explicit UnmappedSource(const IndexedSource& source) : source_(source) {}
+
+  [[nodiscard]] ArrayInfo info() const override { return source_.info(); }
+  void read(std::int64_t first, std::span<std::byte> target) const override {
+    source_.read(first, target);
+  }
+
+ private:
+  const IndexedSource& source_;
 };
 
 /// Null unless the dataset is all text, and is not parsed as it arrives.
@@ -106,11 +120,10 @@ class KeptBlock {
   WorkingBlock block_;
 };
 
-/// Empty unless the budget has so much now, and the passes' share besides.
-csv::KeptMemory try_to_keep(Job& job, std::size_t bytes) {
+/// Empty unless the budget has so much now, and `spare` bytes besides.
+csv::KeptMemory try_to_keep(Job& job, std::size_t bytes, std::size_t spare) {
   Budget& budget = *job.device().budget;
-  std::optional<Budget::Reservation> share =
-      budget.try_reserve(bytes, budget.limit() / budget_shares);
+  std::optional<Budget::Reservation> share = budget.try_reserve(bytes, spare);
   try {
     const auto block = share ? std::make_shared<KeptBlock>(job, *std::move(share)) : nullptr;
     return {block, block ? block->bytes() : std::span<std::byte>()};
@@ -123,13 +136,14 @@ csv::KeptMemory try_to_keep(Job& job, std::size_t bytes) {
 }
 
 /// Takes room for a quarter more rows than are likely, as far as the budget goes.
-csv::KeptMemory try_to_keep_records(Job& job, const csv::TextScan& scan) {
+csv::KeptMemory try_to_keep_records(Job& job, const csv::TextScan& scan, std::size_t spare) {
   const std::size_t limit = job.device().budget->limit();
-  const std::size_t max_rows = (limit - (limit / budget_shares)) / scan.record().bytes;
+  const std::size_t max_rows = (limit - spare) / scan.record().bytes;
   const auto rows = static_cast<std::size_t>(scan.likely_rows());
   return rows > max_rows
              ? csv::KeptMemory()
-             : try_to_keep(job, std::min(max_rows, rows + (rows / 4) + 1) * scan.record().bytes);
+             : try_to_keep(job, std::min(max_rows, rows + (rows / 4) + 1) * scan.record().bytes,
+                           spare);
 }
 
 /// A plain file is added as one, so that the pass may register it.
@@ -148,39 +162,40 @@ void add_text(HostSegments& texts, const csv::TextState& table) {
             });
 }
 
-void run_scan(Job& job, csv::TextScan& scan, csv::ScannedText& scanned) {
+void run_scan(Job& job, csv::TextScan& scan, csv::ScannedText& scanned, bool may_register) {
   const auto texts = std::make_shared<HostSegments>(DType::uint8, device_alignment);
   for (const csv::TextScan::Table& table : scan.tables()) {
     add_text(*texts, table.state);
   }
-  const JobInput input(texts);
+  const JobInput input(may_register ? std::shared_ptr<Source>(texts)
+                                    : std::make_shared<UnmappedSource>(*texts));
   if (input.is_empty()) {
     return;
   }
-  if (scan.record().bytes != 0) {
-    scanned.records = try_to_keep_records(job, scan);
-    scanned.text = scanned.records.owner ? csv::KeptMemory() : try_to_keep(job, input.bytes());
-    scanned.places = texts->list();
-  }
-  CachedChunks whole_text{{scanned.text.bytes.data()}};
   // Chunks of whole rows keep every piece of text aligned.
   const Matrix matrix{1, static_cast<std::int64_t>(input.bytes() / device_alignment),
                       device_alignment};
-  ScanOp op(*job.device().device, scan, texts->list(), scanned.records.bytes);
-  const PassSpec spec{.name = "survey pass",
-                      .input = input,
-                      .matrix = matrix,
-                      .op = &op,
-                      .cache = {&whole_text, scanned.text.owner ? 1U : 0U}};
+  ScanOp op(*job.device().device, scan, texts->list(), scanned.records);
+  PassSpec spec{.name = "survey pass", .input = input, .matrix = matrix, .op = &op};
   const PassPlan plan = plan_pass(job.runtime(), job.device(), spec);
+  if (scan.record().bytes != 0) {
+    const std::size_t spare =
+        std::max(job.device().budget->limit() / budget_shares, plan.memory.device_bytes);
+    scanned.records = try_to_keep_records(job, scan, spare);
+    scanned.text =
+        scanned.records.owner ? csv::KeptMemory() : try_to_keep(job, input.bytes(), spare);
+    scanned.places = texts->list();
+  }
+  CachedChunks whole_text{{scanned.text.bytes.data()}};
+  spec.cache = {&whole_text, scanned.text.owner ? 1U : 0U};
   Pass pass(job, spec, plan);
   pass.drain_as_survey();
 }
 
-}  // namespace
-
-std::optional<csv::ScannedText> survey_table(Job& job, const std::shared_ptr<Dataset>& table,
-                                             Demand demand, Record likely) {
+std::optional<csv::ScannedText> survey_by_kernels_or_host(Job& job,
+                                                          const std::shared_ptr<Dataset>& table,
+                                                          Demand demand, Record likely,
+                                                          bool may_register) {
   JobExecutor executor(job);
   Clock::time_point start = Clock::now();
   const std::size_t record_bytes = std::max(likely.bytes, demand.fields.size() * sizeof(double));
@@ -190,7 +205,7 @@ std::optional<csv::ScannedText> survey_table(Job& job, const std::shared_ptr<Dat
   if (const std::size_t wire_bytes = scan ? max_wire_bytes(job, *scan, record_bytes) : 0) {
     job.report().add_source_time(Clock::now() - start);
     scanned = {table, scan, wire_bytes};
-    run_scan(job, *scan, *scanned);
+    run_scan(job, *scan, *scanned, may_register);
     demand.scan = scan.get();
     start = Clock::now();
   }
@@ -199,9 +214,22 @@ std::optional<csv::ScannedText> survey_table(Job& job, const std::shared_ptr<Dat
   return scanned;
 }
 
-void decode_on_gpu(Job& job, JobInput& input, std::shared_ptr<EncodedSource> encoded) {
+}  // namespace
+
+std::optional<csv::ScannedText> survey_table(Job& job, const std::shared_ptr<Dataset>& table,
+                                             Demand demand, Record kept_as) {
+  return survey_by_kernels_or_host(job, table, std::move(demand), std::move(kept_as), true);
+}
+
+std::optional<csv::ScannedText> survey_for_loader(Job& job, const std::shared_ptr<Dataset>& table,
+                                                  Demand demand) {
+  return survey_by_kernels_or_host(job, table, std::move(demand), {}, false);
+}
+
+// The blocks are the host's until a pass takes the decoder.
+void attach_decoder(Job& job, JobInput& input, std::shared_ptr<EncodedSource> encoded) {
   const BlockCounts blocks = encoded->blocks();
-  job.report().record_blocks(blocks);
+  job.report().record_blocks({.on_host = blocks.on_gpu + blocks.on_host});
   if (blocks.on_gpu != 0) {
     input.encoded = std::move(encoded);
   }

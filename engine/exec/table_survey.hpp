@@ -11,14 +11,18 @@ namespace gpuferry::detail {
 /// Surveys a table for a job. If the job runs on a GPU and the table is enough text, kernels do
 /// that in a pass of their own, and what they have found is returned.
 ///
-/// `likely` is the form in which the job expects to read all rows, or is empty. The pass then
+/// `kept_as` is the form in which the job expects to read all rows, or is empty. The pass then
 /// leaves those records on the GPU, or else the text, if the budget has room now. What it leaves
 /// may not outlive the job.
 [[nodiscard]] std::optional<csv::ScannedText> survey_table(Job& job,
                                                            const std::shared_ptr<Dataset>& table,
-                                                           Demand demand, Record likely = {});
+                                                           Demand demand, Record kept_as = {});
+
+/// The same for a loader, which keeps nothing on the GPU and may not register files.
+[[nodiscard]] std::optional<csv::ScannedText> survey_for_loader(
+    Job& job, const std::shared_ptr<Dataset>& table, Demand demand);
 
 /// Gives an input the form in which kernels decode it, unless the host would decode every block.
-void decode_on_gpu(Job& job, JobInput& input, std::shared_ptr<EncodedSource> encoded);
+void attach_decoder(Job& job, JobInput& input, std::shared_ptr<EncodedSource> encoded);
 
 }  // namespace gpuferry::detail

@@ -61,7 +61,7 @@ struct TableRule {
   bool has_quotes = true;
   char escape = '"';
   char decimal = '.';
-  bool doubts_marks = false;  ///< A number such as 1.234 may be refused as ambiguous.
+  bool refuses_ambiguous = false;  ///< A number such as 1.234 may be refused as ambiguous.
   std::uint32_t columns = 0;
   std::uint32_t max_cells = 0;  ///< In a row, with the empty ones after its columns.
   MissingMarks missing{};
@@ -126,7 +126,8 @@ GPUFERRY_HOST_DEVICE PlainNumber read_cell(std::string_view cell, const TableRul
   if (number.kind >= Kind::missing) {
     return number;
   }
-  if (table.doubts_marks && content.size() >= 4 && content[content.size() - 4] == table.decimal) {
+  if (table.refuses_ambiguous && content.size() >= 4 &&
+      content[content.size() - 4] == table.decimal) {
     return {};
   }
   const bool is_whole = number.kind == Kind::whole;

@@ -237,7 +237,7 @@ TEST_CASE("text crosses once where it or its records fit the budget, and else fo
 }
 
 TEST_CASE("a result in the column layout is parsed by kernels too", "[text]") {
-  const PlainTable table("\n");
+  const PlainTable table;
   const TransferOptions by_columns{.layout = Layout::columns};
   const NormalizeOptions zscore{.method = Method::zscore, .layout = Layout::columns};
   const TestArray values =
@@ -267,15 +267,22 @@ TEST_CASE("a user's step gets the rows in order, in chunks of any size", "[text]
         engine.map_chunks(table.files.open(), copy, {.chunk_rows = 777}, {.report = &report});
     CHECK(same_bits(content_of(rig, result), values));
     CHECK(report.gpu_blocks > 70);
+    std::ignore =
+        engine.map_chunks(table.files.open(), copy, {.chunk_rows = 200}, {.report = &report});
+    CHECK((report.gpu_blocks == 0 && report.host_blocks > 70));
   });
 }
 
-TEST_CASE("a few cores send a large text from its mapping", "[text]") {
+TEST_CASE("a few cores send a large text from its mapping, but not for a loader", "[text]") {
   const TemporaryFolder folder;
   const std::string row = "1.5,\"" + repeated("text, \n", 500) + "\",-2\n";
   const auto path =
       write_file(folder / "t.csv", "a,b,c\n" + repeated(row, sanitized ? 300 : 30'000));
   on_each(gpu_targets(), [&](Rig& rig) {
+    if (rig.is_simulated()) {
+      std::ignore = rig.engine({.threads = 1}).batches({open(path)}, {.batch_size = 100});
+      CHECK(rig.simulated().counters().peak_pinned_bytes <= 32 * mib);
+    }
     RunReport report;
     const Stats stats = rig.engine({.threads = 1}).stats(open(path), {}, {.report = &report});
     CHECK((stats.rows() == (sanitized ? 300 : 30'000) && stats[0].mean == 1.5 &&
@@ -284,6 +291,19 @@ TEST_CASE("a few cores send a large text from its mapping", "[text]") {
     if (rig.is_simulated() && !sanitized) {
       CHECK(rig.simulated().counters().peak_pinned_bytes > 32 * mib);
     }
+  });
+}
+
+TEST_CASE("a file that changes after a GPU has surveyed it is an error", "[text]") {
+  on_each(gpu_targets(), [&](Rig& rig) {
+    const PlainTable table;
+    Engine engine = rig.engine();
+    Batches batches = engine.batches({table.files.open()}, {.batch_size = 100});
+    std::filesystem::resize_file(table.files.paths[0], table.bytes / 2);
+    CHECK(fails_with(ErrorKind::data, "truncated", [&] {
+      for (Epoch epoch = batches.next_epoch(); epoch.next();) {
+      }
+    }));
   });
 }
 

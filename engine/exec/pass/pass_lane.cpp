@@ -147,6 +147,7 @@ UploadSpec PassLane::bind_input() {
 void PassLane::bind_encoded(UploadSpec& upload) {
   const EncodedSource& source = *spec_.input.encoded;
   const LaneMemory& memory = context_.memory;
+  context_.job.report().record_blocks(source.blocks());
   if (source.resident() != nullptr && spec_.cache.empty() && plan_.has_step) {
     upload.placement = {source.resident()};
     return;

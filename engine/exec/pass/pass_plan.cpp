@@ -40,6 +40,13 @@ bool has_room_to_decode(const EncodedSource& source, std::size_t limit, std::siz
          min_group_ring(source) <= host_limit / 2;
 }
 
+/// Each chunk sends all the blocks that it has rows of.
+bool would_resend_blocks(const PassSpec& spec) {
+  const BlockCounts blocks = spec.input.encoded->blocks();
+  const auto count = static_cast<std::int64_t>(blocks.on_gpu + blocks.on_host);
+  return spec.limits.rows && *spec.limits.rows < spec.matrix.rows / count / 2;
+}
+
 Route route_in(const PassSpec& spec, const DeviceState& device, std::size_t limit,
                std::size_t host_limit, bool contiguous) {
   const JobInput& input = spec.input;
@@ -52,7 +59,8 @@ Route route_in(const PassSpec& spec, const DeviceState& device, std::size_t limi
   if (!device.is_gpu()) {
     return input.serial ? Route::staged : Route::on_cpu;
   }
-  if (contiguous && input.encoded && has_room_to_decode(*input.encoded, limit, host_limit)) {
+  if (contiguous && input.encoded && !would_resend_blocks(spec) &&
+      has_room_to_decode(*input.encoded, limit, host_limit)) {
     return Route::decoded;
   }
   if (const PackedSource* packed = input.packed();

@@ -13,8 +13,8 @@ namespace {
 /// Blocks grow with the text, so that the index does not.
 constexpr std::int64_t max_blocks = 1 << 16;
 
-constexpr std::int64_t min_found_wave = 8;
-constexpr std::int64_t max_found_wave = 128;
+constexpr std::int64_t min_gpu_wave = 8;
+constexpr std::int64_t max_gpu_wave = 128;
 
 /// What the cells of a column that may be of integers have shown.
 struct Seen {
@@ -94,7 +94,7 @@ class Indexer {
         // Waves start small, as what the host learns in one may settle all the later ones. They
         // stay short, as findings that turn out not to hold leave the rest of a wave to one thread.
         const std::int64_t max_wave =
-            findings_ ? std::clamp(first, min_found_wave, max_found_wave) : count;
+            findings_ ? std::clamp(first, min_gpu_wave, max_gpu_wave) : count;
         const std::int64_t wave = std::min(end - first, max_wave);
         run_wave(first, wave);
         first += wave;
@@ -130,7 +130,7 @@ class Indexer {
     for (std::int64_t task = 0; task < count; ++task) {
       if (const std::optional<SureRows> sure =
               findings_ ? findings_->sure_rows(first + task) : std::nullopt;
-          sure && settles(*sure)) {
+          sure && needs_no_host_scan(*sure)) {
         scans[static_cast<std::size_t>(task)] = scan_of(*sure, first + task);
       } else {
         unknown.push_back(task);
@@ -178,7 +178,7 @@ class Indexer {
   }
 
   /// Only the host can tell where quotes first join rows.
-  [[nodiscard]] bool settles(const SureRows& sure) const {
+  [[nodiscard]] bool needs_no_host_scan(const SureRows& sure) const {
     return !sure.may_join_rows || index_.counts.joined_rows;
   }
 

@@ -18,7 +18,7 @@ std::optional<TableRule> table_rule_of(const TextForm& form) {
                  .has_quotes = syntax.has_quotes,
                  .escape = syntax.escape,
                  .decimal = style.decimal,
-                 .doubts_marks = style.is_guess || style.groups_by_column,
+                 .refuses_ambiguous = style.is_guess || style.groups_by_column,
                  .columns = static_cast<std::uint32_t>(form.columns.size()),
                  .max_cells = max_columns};
   MissingMarks& marks = rule.missing;

@@ -129,7 +129,7 @@ BatchInput input_from_table(Job& job, const ArrayIndices& own, std::span<const B
   std::ranges::sort(demand.fields);
   demand.fields.erase(std::ranges::unique(demand.fields).begin(), demand.fields.end());
   JobExecutor executor(job);
-  std::optional<csv::ScannedText> scanned = survey_table(job, job_input.dataset, demand);
+  std::optional<csv::ScannedText> scanned = survey_for_loader(job, job_input.dataset, demand);
   for (const std::size_t array : own) {
     if (takes_numeric_columns(arrays[array])) {
       // The survey may have found a column to hold codes.
@@ -252,7 +252,7 @@ JobInput BatchInput::read_records(Job& job, const EpochOrder& epoch_order,
   JobInput input(records_as(job_input.dataset->read(*record, ranges, memory),
                             bytes_of_rows(epoch_order.read.count, row_bytes), job_input.name));
   if (scanned) {
-    decode_on_gpu(job, input, csv::encoded_text(*scanned, *record, ranges, memory));
+    attach_decoder(job, input, csv::encoded_text(*scanned, *record, ranges, memory));
   }
   return input;
 }
