@@ -47,9 +47,10 @@ GPUFERRY_HOST_DEVICE std::string_view content_of(std::string_view cell, bool has
 /// Whether the text is this word, with letters in either case.
 GPUFERRY_HOST_DEVICE bool is_word(std::string_view text, const char* lower_case) {
   for (const char byte : text) {
-    if (*lower_case == '\0' || in_lower_case(byte) != *lower_case++) {
+    if (*lower_case == '\0' || in_lower_case(byte) != *lower_case) {
       return false;
     }
+    ++lower_case;
   }
   return *lower_case == '\0';
 }

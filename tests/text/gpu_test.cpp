@@ -162,7 +162,7 @@ TEST_CASE("kernels parse what programs export, to the CPU's bits", "[text][sanit
     const std::uint64_t job = dice.seed();
     RunReport report;
     const std::string outcome = outcome_of_job(engine, files, job, &report);
-    CHECK(difference_of(outcome, outcome_of_job(cpu, files, job)) == "");
+    CHECK(Verdict{difference_of(outcome, outcome_of_job(cpu, files, job))});
     CHECK(report.gpu_blocks > 0);
     CHECK(report.host_blocks <= report.gpu_blocks / 4);
     CHECK(holds_nothing(engine));
@@ -176,7 +176,8 @@ TEST_CASE("what kernels are unsure of has the CPU's values, notes and errors", "
     const TextFiles files = draw_files(dice, folder, dice.pick({20U, 200U}));
     Engine engine = rig.engine(draw_gpu_options(dice));
     const std::uint64_t job = dice.seed();
-    CHECK(difference_of(outcome_of_job(engine, files, job), outcome_of_job(cpu, files, job)) == "");
+    CHECK(Verdict{
+        difference_of(outcome_of_job(engine, files, job), outcome_of_job(cpu, files, job))});
     CHECK(holds_nothing(engine));
   });
 }

@@ -62,7 +62,7 @@ void check_on_gpus(const std::filesystem::path& path, const TextOptions& options
   const std::string expected = download_outcome(cpu, files);
   on_each(gpu_targets(), [&](Rig& rig) {
     Engine engine = rig.engine({.threads = 2});
-    CHECK(difference_of(download_outcome(engine, files), expected) == "");
+    CHECK(Verdict{difference_of(download_outcome(engine, files), expected)});
   });
 }
 
