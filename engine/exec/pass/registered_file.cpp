@@ -14,8 +14,8 @@ constexpr int max_threads = 4;
 constexpr std::size_t min_input = 96 * mib;
 
 /// The reading is timed over so many bytes, once it is under way.
-constexpr std::size_t warm_up_bytes = 2 * mib;
-constexpr std::size_t read_trial_bytes = 8 * mib;
+constexpr std::size_t warm_up_bytes = mib;
+constexpr std::size_t read_trial_bytes = 4 * mib;
 
 /// Registering ends once the pass is this far behind where reading would have taken it.
 constexpr std::size_t max_lag = 32 * mib;
