@@ -18,7 +18,7 @@ env/bin/python -m pip install --quiet --no-index ./gpuferry-*-abi3-*.whl
 
 package=$(echo "$scratch"/env/lib/python*/site-packages/gpuferry)
 if ldd "$package/gpuferry" "$package"/_core.*.so |
-  grep -E 'not found|lib(gpuferry|hwy|fmt|cudart|jpeg|png)' | grep -v "=> $package/"; then
+  grep -E 'not found|lib(gpuferry|hwy|zstd|fmt|cudart|jpeg|png)' | grep -v "=> $package/"; then
   echo "wheel.sh: the wheel lacks the libraries above." >&2
   exit 1
 fi

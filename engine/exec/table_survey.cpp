@@ -242,7 +242,9 @@ void decode_pages_on_gpu(Job& job, JobInput& input, const Dataset& table, const 
   const PageBudget limits{device_limit / budget_shares / sharers,
                           job.runtime().host_budget().limit() / 8 / (lanes * sharers),
                           JobExecutor(job).memory() / (lanes * sharers)};
-  if (std::shared_ptr<EncodedSource> encoded = encoded_parquet(table, record, ranges, limits)) {
+  std::shared_ptr<EncodedSource> encoded = encoded_parquet(table, record, ranges, limits);
+  // Each lane would have Arrow decode all of the row groups that are left to it.
+  if (encoded && (lanes == 1 || encoded->blocks().on_host == 0)) {
     attach_decoder(job, input, std::move(encoded));
   }
 }

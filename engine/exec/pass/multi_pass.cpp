@@ -108,8 +108,10 @@ bool MultiPass::try_to_keep_blocks() {
   if (wanted == 0 || job_.devices().names_several_gpus()) {
     return source.keeps_blocks();
   }
-  const std::size_t spare =
-      std::max(first_plan_.memory.device_bytes, last_plan_.memory.device_bytes);
+  const auto need = [](const PassPlan& plan) {
+    return plan.memory.device_bytes + plan.memory.scratch_bytes;
+  };
+  const std::size_t spare = std::max(need(first_plan_), need(last_plan_));
   const std::size_t bytes = std::min(wanted, device_.budget->limit() - spare);
   const auto cache = std::make_shared<InputCache>();
   if (bytes == 0 || !cache->try_to_take(job_, job_.team(), {.slots = 1, .stride = bytes}, spare)) {

@@ -198,13 +198,17 @@ const DecodedBatch* PageDecoder::batch_at(std::int64_t position) {
   return nullptr;
 }
 
-// Arrow reads a row group from its start, so it goes on to the end of the last span's run.
+// Arrow reads a row group from its start, so it goes on to the end of the last span's run. Where
+// flags keep coming, it takes ever more runs unseen, which it can decode side by side.
 void PageDecoder::start_arrow(const DecodedBatch& batch, std::int64_t position) {
   const PagePlan& plan = state_.plan;
   const auto first = batch.span_at(position);
   const auto last = std::ranges::find(first, batch.spans.end(), false, &RowSpan::is_arrows) - 1;
+  extra_runs_ = position == arrow_end_ ? (2 * extra_runs_) + 1 : 0;
+  const std::size_t last_run = std::min(last->run + extra_runs_, plan.runs.size() - 1);
+  arrow_end_ = plan.runs[last_run].end();
   std::vector<RowRange> ranges;
-  for (std::size_t index = first->run; index <= last->run; ++index) {
+  for (std::size_t index = first->run; index <= last_run; ++index) {
     const GroupRun& run = plan.runs[index];
     const std::int64_t skipped = std::max<std::int64_t>(position - run.position, 0);
     ranges.push_back({run.rows.first + skipped, run.rows.count - skipped});
@@ -216,7 +220,7 @@ void PageDecoder::start_arrow(const DecodedBatch& batch, std::int64_t position) 
                        .shape = {unknown_length, static_cast<std::int64_t>(record_bytes_)}};
   auto arrow = std::make_shared<ArrowRows>(
       *this, records_as(parquet_records(plan.rows, ranges, memory), info, ""),
-      RowRange{position, plan.runs[last->run].end() - position});
+      RowRange{position, arrow_end_ - position});
   const std::scoped_lock lock(mutex_);
   arrow_ = std::move(arrow);
   has_arrow_ = true;

@@ -139,6 +139,8 @@ class PageDecoder final : public Decoder, private SerialSource {
   std::deque<std::pair<Event, std::uint64_t>> retired_;       ///< Room in the device's ring.
   std::deque<PageStream> page_streams_;
   std::size_t launched_ = 0;
+  std::int64_t arrow_end_ = -1;            ///< Of Arrow's latest rows.
+  std::size_t extra_runs_ = 0;             ///< That those had beyond the flagged ones.
   const DecodedBatch* current_ = nullptr;  ///< Of the next piece, unless that is Arrow's.
   Event emptied_;                          ///< A write to the current chunk has to follow it.
   Event made_;                             ///< The end of the latest piece.

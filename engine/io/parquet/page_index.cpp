@@ -241,7 +241,8 @@ std::optional<ChunkPages> read_chunk_pages(const File& file, const ColumnChunk& 
   for (std::size_t count = 0; values < chunk.values; ++count) {
     const std::optional<PageHeader> header = walk.next();
     std::optional<StoredPage> page = header ? choice.page_of(*header) : std::nullopt;
-    if (!page || count == max_chunk_pages) {
+    if (!page || count == max_chunk_pages ||
+        (chunk.may_hide_compression && !header->page.is_compressed)) {
       return std::nullopt;
     }
     const bool may_have_codes =

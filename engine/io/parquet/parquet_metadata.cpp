@@ -140,6 +140,12 @@ std::optional<FileMetadata> read_file_metadata(std::string_view footer) {
   if (reader.has_failed() || file.chunks.size() != file.groups.size() * file.leaves.size()) {
     return std::nullopt;
   }
+  // Later versions call themselves parquet-cpp-arrow.
+  if (file.schema.find("parquet-cpp version ") != std::string::npos) {
+    for (ColumnChunk& chunk : file.chunks) {
+      chunk.may_hide_compression = chunk.codec != Codec::none;
+    }
+  }
   return file;
 }
 

@@ -45,6 +45,9 @@ struct ColumnChunk {
   std::int64_t values = 0;  ///< With nulls.
   std::int64_t nulls = -1;  ///< Negative if the footer does not say.
   Codec codec = Codec::other;
+
+  /// Old versions of parquet-cpp compressed pages of version 2 whose headers say otherwise.
+  bool may_hide_compression = false;
 };
 
 /// A footer's claims, none of which has been checked against the file.
