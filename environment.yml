@@ -27,6 +27,7 @@ dependencies:
   - libpng=1.6
   - nlohmann_json=3
   - zlib=1
+  - zstd=1.5
   # Vulkan, with a driver that runs on the CPU for its tests
   - libvulkan-headers=1.4
   - libvulkan-loader=1.4
@@ -51,6 +52,7 @@ dependencies:
   - libarrow-dataset=25  # for Dask dataframes
   # Lint
   - clang-22  # the built-in headers that clang-tidy needs
+  - snappy=1  # what a fuzzer compares the kernel with
   - compiler-rt=22  # libFuzzer
   - clang-tools=22
   - clang-format=22
