@@ -14,7 +14,7 @@ import numpy as np
 from .bench import Bench, Row
 from .cores import confined_to
 from .csv_rows import Columns, Random, check_repeats, cudf_with_pool, trips, zscores
-from .sources import GpuArray, side_by_side
+from .sources import GIBIBYTE, GpuArray, side_by_side
 from .timing import Trial
 
 #: pyarrow's default.
@@ -125,13 +125,13 @@ class ParquetFiles:
                 source, "zscore", columns=self.numeric, dtype="float32", to="device"
             )
 
-        return Trial(
-            lambda: self.source,
-            run,
-            lambda got, _: check_repeats(
-                self._bench.fetch(got).reshape(self.rows, -1), self._scaled
-            ),
-        )
+        def check(got: GpuArray, _source: str) -> None:
+            self._check_size(*got.shape)
+            step = len(self._scaled) * (GIBIBYTE // self._scaled.size)  # What one fetch holds.
+            for first in range(0, self.rows, step):
+                check_repeats(self._bench.fetch(got[first : first + step]), self._scaled)
+
+        return Trial(lambda: self.source, run, check)
 
     def _check_size(self, rows: int, columns: int) -> None:
         if (rows, columns) != (self.rows, len(self.numeric)):

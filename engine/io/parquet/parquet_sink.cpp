@@ -9,6 +9,7 @@
 #include "engine/io/arrow/output_columns.hpp"
 #include "engine/io/csv/encoding.hpp"
 #include "engine/io/parquet/parquet.hpp"
+#include "engine/io/parquet/parquet_metadata.hpp"
 #include "engine/io/parquet/parquet_module.hpp"
 #include "engine/io/table/dataset_source.hpp"
 #include "engine/io/table/table_sink.hpp"
