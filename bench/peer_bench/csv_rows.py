@@ -1,11 +1,10 @@
 """The rows that parse CSV on the GPU, beside cuDF."""
 
-import contextlib
 import functools
 import itertools
 import os
 import tempfile
-from collections.abc import Buffer, Callable, Iterator
+from collections.abc import Buffer, Callable
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -15,11 +14,10 @@ import numpy as np
 
 from .bench import Bench, Row
 from .cores import confined_to
+from .cudf_peer import compare_with_cudf
 from .normalize_rows import OURS
 from .sources import GpuArray, side_by_side
 from .timing import Trial
-
-os.environ.setdefault("KVIKIO_NTHREADS", "8")
 
 #: A column of floats is numeric, with NaN where a value is missing. Any other is text.
 type Columns = dict[str, np.ndarray]
@@ -164,39 +162,17 @@ class CsvFiles:
         return Trial(lambda: next(self._turns), run, check)
 
 
-@contextlib.contextmanager
-def cudf_with_pool(bench: Bench) -> Iterator[ModuleType]:
-    """Give cuDF a pool of plain device memory."""
-    cudf, memory = bench.peer("pylibcudf"), bench.peer("rmm.mr")
-    usual = memory.get_current_device_resource()
-    pool = memory.PoolMemoryResource(memory.CudaMemoryResource(), initial_pool_size=4 * 2**30)
-    memory.set_current_device_resource(pool)
-    try:
-        yield cudf
-    finally:
-        memory.set_current_device_resource(usual)
-
-
-def _compare(bench: Bench, row: Row, files: CsvFiles, table: Table, where: str = "") -> float:
-    ours = row.add(f"gpuferry{where}", files.with_gpuferry)
-    with contextlib.ExitStack() as stack:
-        theirs = row.add(
-            f"cuDF{where}", lambda: files.with_cudf(stack.enter_context(cudf_with_pool(bench)))
-        )
-    row.score(f"gpuferry{where}", theirs / ours, "cuDF", at_least=4 if table.has_targets else None)
-    return ours
-
-
 def _measure(table: Table, bench: Bench, row: Row) -> None:
     bench.require_gpu()
     with tempfile.TemporaryDirectory() as folder:
         files = CsvFiles(bench, table, folder)
         row.describe(f"z-score of CSV, {table.what} ({files.size / 1e6:.0f} MB)", files.size)
-        of_link = bench.link_ms("up", files.size) / _compare(bench, row, files, table)
+        of_cudf = 4 if table.has_targets else None
+        of_link = bench.link_ms("up", files.size) / compare_with_cudf(bench, row, files, of_cudf)
         row.score("gpuferry", of_link, "link", at_least=0.75 if table.has_targets else None)
         if table.has_targets:
             with confined_to(2):
-                _compare(bench, row, files, table, ", 2 cores")
+                compare_with_cudf(bench, row, files, of_cudf, ", 2 cores")
 
 
 ROWS: dict[str, Callable[[Bench, Row], None]] = {

@@ -1,6 +1,5 @@
 """The rows that decode Parquet on the GPU, beside cuDF, and on the CPU device, beside pyarrow."""
 
-import contextlib
 import functools
 import tempfile
 from collections.abc import Callable
@@ -13,7 +12,8 @@ import numpy as np
 
 from .bench import Bench, Row
 from .cores import confined_to
-from .csv_rows import Columns, Random, check_repeats, cudf_with_pool, trips, zscores
+from .csv_rows import Columns, Random, check_repeats, trips, zscores
+from .cudf_peer import compare_with_cudf
 from .sources import GIBIBYTE, GpuArray, side_by_side
 from .timing import Trial
 
@@ -169,30 +169,18 @@ class ParquetFiles:
         return Trial(lambda: self.source, read, lambda got, _: self._check_size(*got.shape))
 
 
-def _compare(
-    bench: Bench, row: Row, files: ParquetFiles, target: float | None, where: str = ""
-) -> float:
-    ours = row.add(f"gpuferry{where}", files.with_gpuferry)
-    with contextlib.ExitStack() as stack:
-        theirs = row.add(
-            f"cuDF{where}", lambda: files.with_cudf(stack.enter_context(cudf_with_pool(bench)))
-        )
-    row.score(f"gpuferry{where}", theirs / ours, "cuDF", at_least=target)
-    return ours
-
-
 def _on_gpu(table: Table, bench: Bench, row: Row) -> None:
     bench.require_gpu()
     with tempfile.TemporaryDirectory() as folder:
         files = ParquetFiles(bench, table, folder)
         row.describe(f"z-score of Parquet, {table.what} ({files.size / 1e6:.0f} MB)", files.size)
-        ours = _compare(bench, row, files, table.of_cudf)
+        ours = compare_with_cudf(bench, row, files, table.of_cudf)
         row.score(
             "gpuferry", bench.link_ms("up", files.size) / ours, "link", at_least=table.of_link
         )
         if table.on_two_cores:
             with confined_to(2):
-                _compare(bench, row, files, table.on_two_cores, ", 2 cores")
+                compare_with_cudf(bench, row, files, table.on_two_cores, ", 2 cores")
 
 
 def _on_cpu(table: Table, bench: Bench, row: Row) -> None:
