@@ -17,11 +17,11 @@ namespace gpuferry::detail::csv {
 /// in pieces of any size. The findings then spare the dataset's own survey every stretch that the
 /// kernels are sure of, and tell `encoded_text` which blocks kernels can decode.
 ///
-///     TextScan scan(parts, demand.fields, record);
-///     scan.begin(device, memory, records, stream);
-///     scan.parse(device, table, offset, text, stream);   // for each piece
-///     scan.end(device, stream);                          // and once the stream is idle:
-///     demand.scan = &scan;
+///     const auto scan = TextScan::of(parts, demand.fields, record);
+///     scan->begin(device, memory, records, stream);
+///     scan->parse(device, table, offset, text, stream);   // for each piece
+///     scan->end(device, stream);                          // and once the stream is idle:
+///     demand.scan = scan.get();
 ///     dataset.survey(executor, demand);
 class TextScan {
  public:

@@ -40,7 +40,7 @@ struct ManyUpload {
 /// - The others cross as a segment list, in one pass for each pair of types.
 /// - A list of a few hundred KiB needs no pass: one kernel reads a pinned copy of it.
 /// - An array that fits neither way, such as one that is on the GPU or is read in order, gets a job
-/// of its own.
+///   of its own.
 [[nodiscard]] std::vector<DeviceArray> upload_items(JobSeries& series, const ManyUpload& upload);
 
 /// The whole call for views. `upload.items` is left empty.
