@@ -51,5 +51,6 @@ foreach(folder IN LISTS folders)
                        WORKING_DIRECTORY ${PROJECT_SOURCE_DIR} PROPERTIES TIMEOUT 300)
 endforeach()
 target_link_libraries(gpuferry-test-device PRIVATE gpuferry-cli-bandwidth)
+target_link_libraries(gpuferry-test-kernels PRIVATE zstd::libzstd_shared)
 
 add_test(NAME exports COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/exports.sh $<TARGET_FILE:gpuferry>)

@@ -5,6 +5,7 @@
 
 #include "kernels/inflate_pages/kernel.hpp"
 #include "kernels/inflate_pages/snappy.hpp"
+#include "kernels/inflate_pages/snappy_split.hpp"
 #include "kernels/inflate_pages/zstd.hpp"
 
 namespace gpuferry::detail::cuda {
@@ -25,8 +26,12 @@ struct InflateBody {
     const CompressedPage page = pages[block];
     bool is_sound = false;
     if constexpr (Format == PageCodec::snappy) {
-      is_sound = inflate_snappy(group, shared, in + page.in, page.in_bytes, out + page.out,
-                                page.out_bytes);
+      const ByteStream stream{in + page.in, page.in_bytes};
+      const std::uint32_t header =
+          page.is_fragment ? 0 : snappy_header_bytes(stream, page.out_bytes);
+      is_sound = (page.is_fragment || header != 0) &&
+                 inflate_snappy(group, shared, stream.data + header, stream.size - header,
+                                out + page.out, page.out_bytes);
     } else {
       is_sound = ZstdFrame<Group>(group, shared, out + page.out, page.out_bytes)
                      .inflate({in + page.in, page.in_bytes});
@@ -44,6 +49,7 @@ void run_inflate_pages(const Grid& grid, const PageInflation& work) {
              std::ssize(work.pages));
   };
   if (work.codec == PageCodec::snappy) {
+    grid.run(SplitSnappyBody{work.pages.data(), work.in.data()}, std::ssize(work.pages));
     run(std::type_identity<InflateBody<PageCodec::snappy>>());
   } else {
     run(std::type_identity<InflateBody<PageCodec::zstd>>());

@@ -135,27 +135,44 @@ struct Distribution {
   }
 };
 
-struct alignas(4) FseState {
-  std::uint8_t symbol;
-  std::uint8_t bits;  ///< The next state is `base` plus so many of the stream.
-  std::uint16_t base;
+/// One word, which is quicker to take apart than bit-fields are.
+struct FseState {
+  std::uint32_t word;
+
+  /// The next state is `base` plus `bits` of the stream, which has `value_bits` more for the
+  /// symbol.
+  GPUFERRY_HOST_DEVICE static FseState of(std::uint32_t symbol, std::uint32_t base = 0,
+                                          std::uint32_t bits = 0, std::uint32_t value_bits = 0) {
+    return {(base << 22U) | (symbol << 16U) | (bits << 8U) | (bits + value_bits)};
+  }
+
+  [[nodiscard]] GPUFERRY_HOST_DEVICE std::uint32_t base() const { return word >> 22U; }
+  [[nodiscard]] GPUFERRY_HOST_DEVICE std::uint32_t symbol() const { return (word >> 16U) & 0x3FU; }
+  [[nodiscard]] GPUFERRY_HOST_DEVICE std::uint32_t bits() const { return (word >> 8U) & 0xFFU; }
+
+  /// What the stream has for three states and their symbols.
+  GPUFERRY_HOST_DEVICE static std::uint32_t all_bits(FseState a, FseState b, FseState c) {
+    return (a.word + b.word + c.word) & 0xFFU;
+  }
 };
 
 /// Fills a state for each that the distribution has, and uses up its counts.
-GPUFERRY_HOST_DEVICE void build_states(Distribution& distribution, FseState* states) {
+template <class ValueBits>
+GPUFERRY_HOST_DEVICE void build_states(Distribution& distribution, FseState* states,
+                                       const ValueBits& value_bits_of) {
   const std::uint32_t log = distribution.log;
   const std::uint32_t size = 1U << log;
   std::uint32_t common = size;  // The rare symbols lie beyond it.
   for (std::uint32_t symbol = 0; symbol < distribution.symbols; ++symbol) {
     if (distribution.counts[symbol] < 0) {
-      states[--common].symbol = static_cast<std::uint8_t>(symbol);
+      states[--common] = FseState::of(symbol);
     }
   }
   std::uint32_t place = 0;
   for (std::uint32_t symbol = 0; symbol < distribution.symbols; ++symbol) {
     std::int16_t& count = distribution.counts[symbol];
     for (int left = count; left > 0; --left) {
-      states[place].symbol = static_cast<std::uint8_t>(symbol);
+      states[place] = FseState::of(symbol);
       do {
         place = (place + (size / 2) + (size / 8) + 3) & (size - 1);
       } while (place >= common);
@@ -163,11 +180,10 @@ GPUFERRY_HOST_DEVICE void build_states(Distribution& distribution, FseState* sta
     count = count < 0 ? std::int16_t{1} : count;
   }
   for (std::uint32_t state = 0; state < size; ++state) {
-    const std::uint8_t symbol = states[state].symbol;
+    const std::uint32_t symbol = states[state].symbol();
     const auto number = static_cast<std::uint32_t>(distribution.counts[symbol]++);
     const std::uint32_t bits = log - highest_bit(number);
-    states[state] = {symbol, static_cast<std::uint8_t>(bits),
-                     static_cast<std::uint16_t>((number << bits) - size)};
+    states[state] = FseState::of(symbol, (number << bits) - size, bits, value_bits_of(symbol));
   }
 }
 

@@ -56,19 +56,19 @@ struct HuffmanTable {
     if (!distribution.read(stream, max_bits + 1, max_weight_log) || marked_bits(stream) < 0) {
       return false;
     }
-    build_states(distribution, weight_states);
+    build_states(distribution, weight_states, [](std::uint32_t /*weight*/) { return 0U; });
     BackwardBits reader = BackwardBits::of(stream.data, marked_bits(stream));
     reader.refill();
     FseState state = weight_states[reader.take(distribution.log)];
     FseState other = weight_states[reader.take(distribution.log)];
     for (std::uint32_t count = 0; reader.left() >= 0 && count + 2 < max_symbols;) {
-      weights[count++] = state.symbol;
+      weights[count++] = static_cast<std::uint8_t>(state.symbol());
       reader.refill();
-      const FseState next = weight_states[state.base + reader.take(state.bits)];
+      const FseState next = weight_states[state.base() + reader.take(state.bits())];
       state = other;
       other = next;
       if (reader.left() < 0) {
-        weights[count] = state.symbol;
+        weights[count] = static_cast<std::uint8_t>(state.symbol());
         symbols = count + 1;
         return true;
       }

@@ -9,9 +9,9 @@ namespace gpuferry::detail {
 void inflate_pages(Device& device, Stream stream, const PageInflation& work) {
   Launch launch{
       .name = "inflate pages",
-      .reads = {{work.pages.data(), work.pages.size_bytes()},
-                {work.in.data(), work.in.size_bytes()}},
-      .writes = {{work.out.data(), work.out.size_bytes()},
+      .reads = {{work.in.data(), work.in.size_bytes()}},
+      .writes = {{work.pages.data(), work.pages.size_bytes()},
+                 {work.out.data(), work.out.size_bytes()},
                  {work.flags.data(), work.flags.size_bytes()}},
       .cpu = [=](Executor& /*executor*/) { cuda::run_inflate_pages(cuda::EmulatedGrid{}, work); },
   };

@@ -7,25 +7,44 @@
 
 namespace gpuferry::detail::cuda {
 
-struct SnappyTag {
-  bool is_literal;
-  std::uint32_t header;    ///< Its bytes, without those of a literal.
-  std::uint32_t length;    ///< Of its output.
-  std::uint32_t distance;  ///< Of a copy.
+/// The bytes of the length that starts a stream. Zero unless that length is `out_bytes`.
+GPUFERRY_HOST_DEVICE std::uint32_t snappy_header_bytes(ByteStream stream, std::uint32_t out_bytes) {
+  const Varint<std::uint32_t> length(stream.data);
+  return length.bytes <= stream.size && length.value == out_bytes ? length.bytes : 0;
+}
 
-  /// `bytes` is a window's.
-  GPUFERRY_HOST_DEVICE explicit SnappyTag(const std::uint8_t* bytes) {
+/// Most tags are measured by their first byte, so the others are read only on demand.
+struct SnappyTag {
+  const std::uint8_t* start;
+  bool is_literal;
+  std::uint32_t header;  ///< Its bytes, without those of a literal.
+  std::uint32_t length;  ///< Of its output.
+
+  GPUFERRY_HOST_DEVICE explicit SnappyTag(const std::uint8_t* bytes) : start(bytes) {
     constexpr std::uint32_t short_literals = 60;
     const std::uint32_t kind = bytes[0] & 3U;
     const std::uint32_t upper = std::uint32_t{bytes[0]} >> 2U;
     is_literal = kind == 0;
-    const std::uint32_t long_bytes = upper < short_literals ? 0 : upper + 1 - short_literals;
-    const std::uint32_t extra = is_literal ? long_bytes : kind + (kind / 3);
-    const std::uint32_t number = low_bits(word_at(bytes + 1), 8 * extra);
-    header = 1 + extra;
+    header = 1 + kind + (kind / 3);
     length = kind == 1 ? 4 + (upper & 7U) : upper + 1;
-    length = is_literal && extra != 0 ? lesser(number, token_limit - 8) + 1 : length;
-    distance = kind == 1 ? ((upper >> 3U) << 8U) | number : number;
+    if (is_literal && upper >= short_literals) {
+      header = upper + 2 - short_literals;
+      length = lesser(number(), token_limit - 8) + 1;
+    }
+  }
+
+  [[nodiscard]] GPUFERRY_HOST_DEVICE std::uint32_t bytes() const {
+    return header + (is_literal ? length : 0);
+  }
+
+  /// Of a copy.
+  [[nodiscard]] GPUFERRY_HOST_DEVICE std::uint32_t distance() const {
+    return number() | (header == 2 ? (std::uint32_t{start[0]} >> 5U) << 8U : 0);
+  }
+
+ private:
+  [[nodiscard]] GPUFERRY_HOST_DEVICE std::uint32_t number() const {
+    return low_bits(word_at(start + 1), 8 * (header - 1));
   }
 };
 
@@ -34,7 +53,7 @@ struct SnappyFormat {
 
   [[nodiscard]] GPUFERRY_HOST_DEVICE static Token measure(const std::uint8_t* bytes) {
     const SnappyTag tag(bytes);
-    return {tag.header + (tag.is_literal ? tag.length : 0), tag.length};
+    return {tag.bytes(), tag.length};
   }
 };
 
@@ -60,7 +79,7 @@ class SnappyCursor {
     const SnappyTag tag(&window_.bytes[place]);
     end_ = window_.ends[token_];
     is_literal_ = tag.is_literal;
-    source_ = is_literal_ ? place + tag.header - (end_ - tag.length) : tag.distance;
+    source_ = is_literal_ ? place + tag.header - (end_ - tag.length) : tag.distance();
   }
 
   const TokenWindow& window_;
@@ -75,18 +94,14 @@ struct SnappyShared {
   CopyTile tile;
 };
 
-/// Whether `in` is well formed, and has exactly `out_bytes`.
+/// Whether the tags in `in` are well formed, and make exactly `out_bytes`.
 template <class Group>
 GPUFERRY_HOST_DEVICE bool inflate_snappy(const Group& group, SnappyShared& shared,
                                          const std::uint8_t* in, std::uint32_t in_bytes,
                                          std::uint8_t* out, std::uint32_t out_bytes) {
-  const Varint<std::uint32_t> length(in);
-  if (length.bytes == 0 || length.bytes > in_bytes || length.value != out_bytes) {
-    return false;
-  }
   const TokenWindow& window = shared.window;
   std::uint32_t done = 0;
-  for (std::uint32_t at = length.bytes; at < in_bytes;) {
+  for (std::uint32_t at = 0; at < in_bytes;) {
     const FoundTokens found =
         find_tokens(group, shared.window, SnappyFormat(), in + at, in_bytes - at);
     if (found.bytes() > in_bytes - at || found.count > out_bytes - done) {

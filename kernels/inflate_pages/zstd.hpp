@@ -15,7 +15,7 @@ struct ZstdShared {
 };
 
 /// Inflates one Zstandard frame (RFC 8878) with a block of threads. All of them read the headers,
-/// decode the literals and make the copies. One reads the tables and the sequences. Each step
+/// decode the literals and the sequences, and make the copies. One reads the tables. Each step
 /// returns false if the frame is malformed.
 template <class Group>
 class ZstdFrame {
@@ -159,10 +159,7 @@ class ZstdFrame {
     while (count > 0) {
       const std::uint32_t taken = lesser(count, +Sequences::window);
       count -= taken;
-      const bool has_bits = on_one_thread([&] {
-        sequences.decode(taken, count == 0);
-        return count == 0 ? sequences.bits.left() == 0 : sequences.bits.left() >= 0;
-      });
+      const bool has_bits = sequences.decode(group_, taken, count == 0);
       const std::uint32_t bytes = sequences.ends[taken - 1];
       const std::uint8_t* first_literal = literals.data;
       const auto cursor_at = [&](std::uint32_t index) {

@@ -79,103 +79,221 @@ struct CodeTable {
       symbols[symbol] = {value, bits};
       value += 1U << bits;
     }
-    build_states(distribution, states);
+    build_states(distribution, states,
+                 [this](std::uint32_t symbol) { return symbols[symbol].extra_bits; });
   }
 };
 
-/// Shared memory, with a window of decoded sequences. One thread calls its functions.
-struct Sequences {
-  static constexpr std::uint32_t window = 1024;
+/// The latest three distances. Within a scan, each may stand for one of the three before its run of
+/// sequences, less a few: its top two bits then say which.
+struct RecentDistances {
+  static constexpr std::uint32_t too_far = 1U << 29U;
 
-  /// The latest three.
-  struct Distances {
-    std::uint32_t first, second, third;
+  std::uint32_t first, second, third;
 
-    GPUFERRY_HOST_DEVICE std::uint32_t next(std::uint32_t value, bool has_literals) {
-      const std::uint32_t choice = value > 3 ? 4 : value - (has_literals ? 1 : 0);
-      if (choice != 0) {
-        const std::uint32_t older = choice == 1 ? second : (choice == 2 ? third : first - 1);
-        third = choice == 1 ? third : second;
-        second = first;
-        first = choice == 4 ? value - 3 : older;
-      }
-      return first;
+  GPUFERRY_HOST_DEVICE static RecentDistances unknown() {
+    return {(1U << 30U) + too_far, (2U << 30U) + too_far, (3U << 30U) + too_far};
+  }
+
+  /// A distance of a run that follows these.
+  [[nodiscard]] GPUFERRY_HOST_DEVICE std::uint32_t resolve(std::uint32_t distance) const {
+    const std::uint32_t which = distance >> 30U;
+    const std::uint32_t earlier = which == 1 ? first : (which == 2 ? second : third);
+    return which == 0 ? distance : earlier + low_bits(distance, 30) - too_far;
+  }
+
+  GPUFERRY_HOST_DEVICE std::uint32_t next(std::uint32_t value, bool has_literals) {
+    const std::uint32_t choice = value > 3 ? 4 : value - (has_literals ? 1 : 0);
+    if (choice != 0) {
+      const std::uint32_t older = choice == 1 ? second : (choice == 2 ? third : first - 1);
+      third = choice == 1 ? third : second;
+      second = first;
+      first = choice == 4 ? lesser(value - 3, +too_far) : older;
     }
-  };
+    return first;
+  }
+};
+
+/// What a run of sequences adds up to.
+struct SequenceTotal {
+  std::uint32_t bytes;
+  std::uint32_t literals;
+  RecentDistances recent;
+};
+
+struct JoinSequences {
+  GPUFERRY_HOST_DEVICE SequenceTotal operator()(SequenceTotal a, SequenceTotal b) const {
+    return {a.bytes + b.bytes,
+            a.literals + b.literals,
+            {a.recent.resolve(b.recent.first), a.recent.resolve(b.recent.second),
+             a.recent.resolve(b.recent.third)}};
+  }
+};
+
+/// Shared memory, with a window of decoded sequences. Each state follows from the one before, so
+/// one thread has to go through them. It does nothing else, and notes where each sequence's bits
+/// lie. All threads then read those.
+struct Sequences {
+  static constexpr std::uint32_t strip = 4;
+  static constexpr std::uint32_t window = strip * block_threads;
+  static constexpr std::uint32_t max_bits = 31 + 16 + 16 + 9 + 9 + 8;  ///< Of one sequence.
+  static constexpr std::uint32_t staged_bits = window * max_bits;
 
   // NOLINTBEGIN(modernize-avoid-c-arrays)
   CodeTable tables[3];
   std::uint32_t states[3];
 
-  /// For each: the output and the literals up to its end, counted from the window's start.
+  /// The stream's next `staged_bits`, which are read from the top.
+  std::uint32_t staged[(staged_bits / 32) + 2];
+
+  /// For each: the output and the literals up to its end, counted from the window's start. Until
+  /// then, `ends` has the top of its bits and `distances` its states.
   std::uint32_t ends[window];
   std::uint32_t literal_ends[window];
   std::uint32_t distances[window];
   // NOLINTEND(modernize-avoid-c-arrays)
-  BackwardBits bits;
-  Distances latest;
+  const std::uint8_t* stream;
+  std::int32_t bits_left;  ///< Negative once a malformed stream has run out.
+  RecentDistances recent;
 
+  /// For one thread, as is the next.
   GPUFERRY_HOST_DEVICE void start_frame() {
-    latest = {1, 4, 8};
+    recent = {1, 4, 8};
     for (CodeTable& table : tables) {
       table.exists = false;
     }
   }
 
-  /// The stream starts with the tables' modes. False if it is malformed.
-  GPUFERRY_HOST_DEVICE bool start_block(ByteStream stream) {
-    const std::uint32_t modes = stream.data[0];
-    bool is_sound = stream.skip(1) && (modes & 3U) == 0;
+  /// The block's rest starts with the tables' modes. False if it is malformed.
+  GPUFERRY_HOST_DEVICE bool start_block(ByteStream rest) {
+    const std::uint32_t modes = rest.data[0];
+    bool is_sound = rest.skip(1) && (modes & 3U) == 0;
     GPUFERRY_NO_UNROLL
     for (std::uint32_t kind = 0; is_sound && kind < 3; ++kind) {
-      is_sound = tables[kind].read(CodeKind::of(kind), (modes >> (6 - (2 * kind))) & 3U, stream);
+      is_sound = tables[kind].read(CodeKind::of(kind), (modes >> (6 - (2 * kind))) & 3U, rest);
     }
-    if (!is_sound || marked_bits(stream) < 0) {
+    if (!is_sound || marked_bits(rest) < 0) {
       return false;
     }
-    bits = BackwardBits::of(stream.data, marked_bits(stream));
-    bits.refill();
+    BackwardBits reader = BackwardBits::of(rest.data, marked_bits(rest));
+    reader.refill();
     for (std::uint32_t kind = 0; kind < 3; ++kind) {
-      states[kind] = bits.take(tables[kind].distribution.log);
+      states[kind] = reader.take(tables[kind].distribution.log);
     }
-    return true;
+    stream = rest.data;
+    bits_left = reader.left();
+    return bits_left >= 0;
   }
 
-  /// Fills the window with the next so many.
-  GPUFERRY_HOST_DEVICE void decode(std::uint32_t count, bool ends_block) {
-    BackwardBits reader = bits;
-    Distances recent = latest;
+  /// Fills the window with the next so many. False if the stream has too few bits, or too many.
+  template <class Group>
+  GPUFERRY_HOST_DEVICE bool decode(const Group& group, std::uint32_t count, bool ends_block) {
+    group.then([&](int thread) { stage(static_cast<std::uint32_t>(thread), count); });
+    group.then([&](int thread) {
+      if (thread == 0) {
+        follow_states(count, ends_block);
+      }
+    });
+    const auto for_strip = [count](int thread, const auto& visit) {
+      const std::uint32_t first = static_cast<std::uint32_t>(thread) * strip;
+      for (std::uint32_t index = first; index < lesser(first + strip, count); ++index) {
+        visit(index);
+      }
+    };
+    typename Group::template PerThread<SequenceTotal> totals;
+    group.then([&](int thread) {
+      totals[thread] = {0, 0, RecentDistances::unknown()};
+      for_strip(thread, [&](std::uint32_t index) {
+        read_values(index);
+        add(index, totals[thread]);
+      });
+    });
+    const SequenceTotal all = block_scan<JoinSequences>(totals, SequenceTotal{0, 0, recent});
+    const bool is_sound = ends_block ? bits_left == 0 : bits_left >= 0;
+    group.then([&](int thread) {
+      for_strip(thread, [&](std::uint32_t index) {
+        distances[index] = add(index, totals[thread]);
+        ends[index] = totals[thread].bytes;
+        literal_ends[index] = totals[thread].literals;
+      });
+      if (thread == 0) {
+        recent = all.recent;
+      }
+    });
+    barrier(group);
+    return is_sound;
+  }
+
+ private:
+  /// Zeros stand for what lies before the stream's start.
+  GPUFERRY_HOST_DEVICE void stage(std::uint32_t thread, std::uint32_t count) {
+    for (std::uint32_t word = ((window - count) * max_bits / 32) + thread;
+         word < sizeof staged / sizeof *staged; word += block_threads) {
+      const std::int32_t bit = bits_left - std::int32_t{staged_bits} + std::int32_t(32 * word);
+      const auto missing = static_cast<std::uint32_t>(greater(-bit, 0));
+      staged[word] = missing < 32
+                         ? word_at(stream, static_cast<std::uint32_t>(greater(bit, 0))) << missing
+                         : 0;
+    }
+  }
+
+  /// The 32 staged bits from this one up.
+  [[nodiscard]] GPUFERRY_HOST_DEVICE std::uint32_t word_from(std::uint32_t bit) const {
+    const std::uint64_t pair = (std::uint64_t{staged[(bit / 32) + 1]} << 32U) | staged[bit / 32];
+    return static_cast<std::uint32_t>(pair >> (bit % 32));
+  }
+
+  GPUFERRY_HOST_DEVICE void follow_states(std::uint32_t count, bool ends_block) {
     std::uint32_t literal_state = states[0];
     std::uint32_t distance_state = states[1];
     std::uint32_t copy_state = states[2];
-    std::uint32_t end = 0;
-    std::uint32_t literal_end = 0;
+    std::uint32_t top = staged_bits;
+    std::uint32_t state_bits = 0;
+    const auto after = [](FseState state, std::uint32_t word) {
+      return state.base() + (word & ((1U << state.bits()) - 1));
+    };
     for (std::uint32_t index = 0; index < count; ++index) {
       const FseState literal = tables[0].states[literal_state];
       const FseState distance = tables[1].states[distance_state];
       const FseState copy = tables[2].states[copy_state];
-      const CodeTable::Symbol literal_symbol = tables[0].symbols[literal.symbol];
-      const CodeTable::Symbol copy_symbol = tables[2].symbols[copy.symbol];
-      reader.refill();
-      const std::uint32_t value = (1U << distance.symbol) + reader.take(distance.symbol);
-      reader.refill();
-      const std::uint32_t copied = copy_symbol.value + reader.take(copy_symbol.extra_bits);
-      const std::uint32_t literals = literal_symbol.value + reader.take(literal_symbol.extra_bits);
-      if (!ends_block || index + 1 < count) {
-        reader.refill();
-        literal_state = literal.base + reader.take(literal.bits);
-        copy_state = copy.base + reader.take(copy.bits);
-        distance_state = distance.base + reader.take(distance.bits);
-      }
-      distances[index] = recent.next(value, literals != 0);
-      ends[index] = end += literals + copied;
-      literal_ends[index] = literal_end += literals;
+      ends[index] = top;
+      distances[index] = literal_state + (distance_state << 10U) + (copy_state << 20U);
+      top -= FseState::all_bits(literal, distance, copy);
+      const std::uint32_t word = word_from(top);
+      const std::uint32_t below_literal = distance.bits() + copy.bits();
+      distance_state = after(distance, word);
+      copy_state = after(copy, word >> distance.bits());
+      literal_state = after(literal, word >> below_literal);
+      state_bits = below_literal + literal.bits();
     }
-    bits = reader;
-    latest = recent;
+    // No states follow the last sequence.
+    bits_left -= static_cast<std::int32_t>(staged_bits - top - (ends_block ? state_bits : 0));
     states[0] = literal_state;
     states[1] = distance_state;
     states[2] = copy_state;
+  }
+
+  /// Leaves the sequence's own lengths in `ends` and `literal_ends`, and the code of its distance.
+  GPUFERRY_HOST_DEVICE void read_values(std::uint32_t index) {
+    const std::uint32_t own_states = distances[index];
+    std::uint32_t top = ends[index];
+    const auto take = [&](std::uint32_t kind) {
+      const CodeTable& table = tables[kind];
+      const CodeTable::Symbol symbol =
+          table.symbols[table.states[low_bits(own_states >> (10 * kind), 10)].symbol()];
+      top -= symbol.extra_bits;
+      return symbol.value + low_bits(word_from(top), symbol.extra_bits);
+    };
+    distances[index] = take(1);
+    ends[index] = take(2);
+    literal_ends[index] = take(0);
+  }
+
+  /// After `read_values`. Returns the sequence's distance.
+  GPUFERRY_HOST_DEVICE std::uint32_t add(std::uint32_t index, SequenceTotal& total) const {
+    total.bytes += literal_ends[index] + ends[index];
+    total.literals += literal_ends[index];
+    return total.recent.next(distances[index], literal_ends[index] != 0);
   }
 };
 

@@ -15,6 +15,7 @@ contents = [
     random.integers(0, 3, 9000, np.uint8).tobytes(),
     random.integers(0, 200, 5000, np.uint8).tobytes(),
     random.integers(0, 9, 300, np.uint8).tobytes() * 500,
+    b"".join(random.bytes(40) * 100 for _ in range(50)),
     b"the rows and cells of a table " * 9,
 ]
 for number, content in enumerate(contents):

@@ -5,6 +5,7 @@
 #include <span>
 #include <string>
 #include <string_view>
+#include <vector>
 
 #include "kernels/decode_pages/body.hpp"
 #include "kernels/inflate_pages/body.hpp"
@@ -35,8 +36,10 @@ namespace gpuferry::testing {
   const detail::CompressedPage page{size % 4, size, 0, static_cast<std::uint32_t>(bytes)};
   const OffsetBuffer in = area_with(stream, page.in);
   const OffsetBuffer out(detail::inflation_room(codec, page.out_bytes), 0);
+  std::vector<detail::CompressedPage> table;
+  detail::list_page(table, codec, page);
   std::uint8_t flag = 0;
-  detail::cuda::run_inflate_pages(grid, {codec, {&page, 1}, area_of(in), area_of(out), {&flag, 1}});
+  detail::cuda::run_inflate_pages(grid, {codec, table, area_of(in), area_of(out), {&flag, 1}});
   return flag != 0 ? std::nullopt : std::optional(std::string(out.as<char>(), bytes));
 }
 

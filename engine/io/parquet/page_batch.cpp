@@ -124,6 +124,7 @@ std::size_t device_bytes_for(const PagePlan& plan, const GroupRun& run,
                                    pages.front().inflated_before);
       bytes += file_bytes_of(pages) + (values_in(pages) * value_bytes) +
                (inflated * (chunk.codec == Codec::zstd ? 2 : 1)) +
+               (inflated / snappy_fragment * sizeof(CompressedPage)) +
                ((pages.size() + 1) * for_a_page);
     };
     const std::size_t slot_bytes = may_have_nulls(chunk, read.rule) ? 4 : 0;
@@ -178,12 +179,11 @@ void PageBatch::add_pages(const ColumnChunk& chunk, std::span<const StoredPage> 
     page.is_inflated = stored.is_compressed && !arrives_inflated;
     if (page.is_inflated) {
       const bool is_zstd = chunk.codec == Codec::zstd;
-      const std::uint32_t room =
-          take_room(scratch_bytes_,
-                    inflation_room(is_zstd ? PageCodec::zstd : PageCodec::snappy, page.bytes));
-      (is_zstd ? zstd_ : snappy_)
-          .push_back({std::exchange(page.data, room), stored.stored_bytes - stored.level_bytes(),
-                      room, page.bytes, form.flag});
+      const PageCodec codec = is_zstd ? PageCodec::zstd : PageCodec::snappy;
+      const std::uint32_t room = take_room(scratch_bytes_, inflation_room(codec, page.bytes));
+      list_page(is_zstd ? zstd_ : snappy_, codec,
+                {std::exchange(page.data, room), stored.stored_bytes - stored.level_bytes(), room,
+                 page.bytes, form.flag});
     }
     if (stored.encoding != PageEncoding::dictionary && may_have_nulls(chunk, form.rule)) {
       page.slots = take_room(scratch_bytes_, std::size_t{4} * stored.values);
@@ -297,7 +297,7 @@ void PageBatch::decode(Device& device, Stream stream, std::byte* wire, std::byte
     if (count != 0) {
       inflate_pages(
           device, stream,
-          {codec, table_at<const CompressedPage>(wire, offset, count), stored, scratch, own_flags});
+          {codec, table_at<CompressedPage>(wire, offset, count), stored, scratch, own_flags});
     }
   };
   inflate(PageCodec::snappy, at_.snappy, snappy_.size());
