@@ -159,6 +159,16 @@ def test_a_pinned_tensor_is_read_after_its_copy(gpu, torch, reader, side):
             assert np.unique(gpu.download(READERS[reader](gpu, pinned))).tolist() == [value]
 
 
+def test_a_numpy_array_that_was_pinned_later_is_read_after_its_copy(gpu, torch):
+    array = np.zeros(SIZE, np.uint8)
+    with gpu.pinned(array), on_side_stream(torch):
+        for value in (1, 2, 3):
+            source = torch.full((SIZE,), value, dtype=torch.uint8, device="cuda")
+            torch.cuda._sleep(STALL_CYCLES)
+            torch.from_numpy(array).copy_(source, non_blocking=True)
+            assert np.unique(gpu.download(gpu.upload(array[:]))).tolist() == [value]
+
+
 def test_prefetch_looks_at_the_streams_of_both_threads_as_it_goes(gpu, torch):
     pinned = [torch.zeros(SIZE).pin_memory() for _ in range(3)]
 

@@ -46,14 +46,14 @@ HostView byte_view_of(const Input& input) {
 
 void check_image_shape(const Shape& shape, PixelFormat format) {
   const detail::CellShape cell = detail::cell_of(format);
-  std::string wanted =
-      fmt::format("(height{0}, width{0}, {1})", cell.shift != 0 ? " / 4" : "", cell.bytes);
-  bool fits = shape.size() == 3 ? shape[2] == cell.bytes : shape.size() == 2 && cell.bytes == 1;
-  if (detail::has_chroma(format)) {
-    wanted = "(height * 3 / 2, width), with an even height";
-    fits = fits && shape[0] % 3 == 0;
-  }
-  if (!fits || std::max(shape[0], shape[1]) > 2 * max_frame_side) {
+  const bool has_chroma = detail::has_chroma(format);
+  const bool has_cells =
+      shape.size() == 3 ? shape[2] == cell.bytes : shape.size() == 2 && cell.bytes == 1;
+  if (!has_cells || (has_chroma && shape[0] % 3 != 0) ||
+      std::max(shape[0], shape[1]) > 2 * max_frame_side) {
+    const std::string wanted = has_chroma ? "(height * 3 / 2, width), with an even height"
+                                          : fmt::format("(height{0}, width{0}, {1})",
+                                                        cell.shift != 0 ? " / 4" : "", cell.bytes);
     throw Error(ErrorKind::argument,
                 fmt::format("the frame has the shape {}, and {} needs {}, up to {} pixels a side.",
                             to_string(shape), name_of(format), wanted, max_frame_side));

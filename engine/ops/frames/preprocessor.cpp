@@ -166,6 +166,7 @@ void GroupedLaunch::launch_kernel(std::span<const CheckedFrame> group, const Out
 
 void GroupedLaunch::await() {
   launch_.await([this] { job_.tick(); });
+  launch_.forget();
   staged_.reset();
   share_ = {};
   timer_.collect();

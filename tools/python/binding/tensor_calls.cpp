@@ -221,9 +221,9 @@ nb::object to_tensor(PyEngine& self, const PyDeviceArray& array) {
   nb::object tensor = new_tensor(torch_dtype(form.dtype), form, {gpu});
   const Output output = gpu < 0 ? Output(recast<MutableHostView>(std::move(form)))
                                 : Output(recast<MutableDeviceView>(std::move(form)));
-  Call(self, torch_options("cpu", gpu), true).run([&](Engine& engine, const CallOptions& how) {
-    engine.copy(*array, output, {}, how);
-  });
+  Call call(self, torch_options("cpu", gpu), true);
+  call.leave_no_report();
+  call.run([&](Engine& engine, const CallOptions& how) { engine.copy(*array, output, {}, how); });
   return tensor;
 }
 
