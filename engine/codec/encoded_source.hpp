@@ -64,6 +64,7 @@ struct DecoderContext {
   std::span<std::byte> ring;
   Placement wire_slots;
   std::byte* memory;  ///< Of `EncodedSource::memory_bytes`.
+  Lender* lender;     ///< May be null. See `EncodedSource::bytes_in_files`.
 };
 
 /// A table's records as a GPU gets them: in blocks as they are stored, which kernels decode, and
@@ -79,6 +80,9 @@ class EncodedSource {
   [[nodiscard]] virtual std::size_t max_wire_bytes() const { return 0; }
   [[nodiscard]] virtual std::size_t memory_bytes() const = 0;
   [[nodiscard]] virtual std::size_t min_ring_bytes() const = 0;
+
+  /// About as many bytes of the next pass's wire as its decoder can take from a `Lender`.
+  [[nodiscard]] virtual std::size_t bytes_in_files() const { return 0; }
 
   /// For one lane of one pass. It borrows the source.
   [[nodiscard]] virtual std::unique_ptr<Decoder> make_decoder(const DecoderContext& context) = 0;

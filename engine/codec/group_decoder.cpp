@@ -34,8 +34,7 @@ GroupDecoder::GroupDecoder(const DecoderContext& context, const GroupedSource& s
       wire_slots_(context.wire_slots),
       memory_(context.memory),
       decoded_(static_cast<std::size_t>(wire_slots_.slots)),
-      ring_writer_(lane_.device, *this, context.ring, wire_tiling_, no_slots_,
-                   group_slice_bytes(source)) {
+      ring_writer_(lane_.device, *this, context.ring, group_slice_bytes(source)) {
   source.begin(lane_.device, memory_, stream_);
 }
 

@@ -91,8 +91,6 @@ class GroupDecoder final : public Decoder, private SerialSource {
   std::size_t slot_ = 0;
   Event emptied_;  ///< A write to the current chunk has to follow it.
 
-  Tiling wire_tiling_{{1, unknown_length}, 1, 1};
-  Slots no_slots_{{}, 0};
   RingWriter ring_writer_;
 };
 

@@ -65,7 +65,9 @@ void choose_from_dataset(Job& job, std::span<const std::string> columns, bool re
     job.report().record_path(input.encoded && input.encoded->keeps_blocks() ? Path::decoded
                                                                             : Path::two_pass);
   } else if (job.device().is_gpu()) {
-    decode_pages_on_gpu(job, input, *dataset, record_of(*dataset, fields), {}, 1);
+    attach_parquet_decoder(job, input, *dataset, record_of(*dataset, fields), {}, 1);
+  } else {
+    input.fills_in_place = !dataset->parquet_parts(fields).empty();
   }
   info.layout = input.info.layout;
   if (to_table || !columns.empty()) {

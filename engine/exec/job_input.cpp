@@ -151,6 +151,7 @@ void JobInput::read_from(const std::shared_ptr<Source>& source) {
   info.layout = next.info.layout;
   memory.reset();
   encoded.reset();
+  fills_in_place = false;
   indexed = std::move(next.indexed);
   serial = std::move(next.serial);
 }

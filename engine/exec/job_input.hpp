@@ -74,6 +74,7 @@ struct JobInput {
   DeviceSegments* segments = nullptr;
 
   std::shared_ptr<EncodedSource> encoded;  ///< The elements of `serial`, for a GPU to decode.
+  bool fills_in_place = false;             ///< `serial` suits a `RingWriter` with no ring.
 
   /// Of a source that copies into the ring by a tuned loop. The ring is sized to suit it.
   std::optional<CopyLoop> fill_loop;

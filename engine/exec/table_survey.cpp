@@ -234,8 +234,9 @@ void attach_decoder(Job& job, JobInput& input, std::shared_ptr<EncodedSource> en
   }
 }
 
-void decode_pages_on_gpu(Job& job, JobInput& input, const Dataset& table, const Record& record,
-                         const std::optional<std::vector<RowRange>>& ranges, std::size_t sharers) {
+void attach_parquet_decoder(Job& job, JobInput& input, const Dataset& table, const Record& record,
+                            const std::optional<std::vector<RowRange>>& ranges,
+                            std::size_t sharers) {
   const std::size_t lanes = job.devices().names_several_gpus() ? job.team().size() : 1;
   const std::size_t device_limit =
       lanes > 1 ? job.team().device_limit() : job.device().budget->limit();

@@ -27,7 +27,8 @@ void attach_decoder(Job& job, JobInput& input, std::shared_ptr<EncodedSource> en
 
 /// Does that for the records that are read of a surveyed table, if it is Parquet. The job runs on
 /// a GPU. The decoder takes what one of so many `sharers` may of a pass's memory.
-void decode_pages_on_gpu(Job& job, JobInput& input, const Dataset& table, const Record& record,
-                         const std::optional<std::vector<RowRange>>& ranges, std::size_t sharers);
+void attach_parquet_decoder(Job& job, JobInput& input, const Dataset& table, const Record& record,
+                            const std::optional<std::vector<RowRange>>& ranges,
+                            std::size_t sharers);
 
 }  // namespace gpuferry::detail

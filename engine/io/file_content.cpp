@@ -3,23 +3,28 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <atomic>
+#include <exception>
 #include <set>
 #include <string_view>
 #include <utility>
 
 #include "engine/core/notes.hpp"
+#include "engine/device/machine.hpp"
 #include "engine/io/file/data_paths.hpp"
 #include "engine/io/file/file_pool.hpp"
 #include "engine/io/formats.hpp"
 #include "engine/io/table/partition_keys.hpp"
+#include "engine/pipeline/thread_pool.hpp"
 #include "gpuferry/error.hpp"
 
 namespace gpuferry::detail {
 namespace {
 
 void record_file(OpenedFiles& opened, const std::filesystem::path& path, FileId id, bool is_named) {
-  opened.files.push_back({path == "-" ? "standard input" : path.string(),
-                          path == "-" ? "" : std::filesystem::absolute(path), id, is_named});
+  const bool is_standard = path.native() == "-";
+  opened.files.push_back({is_standard ? "standard input" : path.string(),
+                          is_standard ? "" : std::filesystem::absolute(path), id, is_named});
 }
 
 void require_distinct_members(const FileContent& content) {
@@ -51,18 +56,74 @@ void leave_out_bare_tables(Contents& contents) {
   std::erase_if(contents.files, is_bare_table);
 }
 
-void add_content(const DataFile& file, const OpenOptions& options,
-                 const std::shared_ptr<FilePool>& pool, Contents& contents) {
-  OpenedFiles& opened = contents.opened;
-  InputFile input(file.path, pool);
-  const std::optional<std::size_t> place =
-      input.is_regular() ? std::optional(opened.files.size()) : std::nullopt;
-  if (place) {
-    record_file(opened, file.path, {input.status().st_dev, input.status().st_ino}, file.is_named);
+/// A file whose header has been read, or else what that threw.
+struct Opening {
+  FileContent content{};
+  std::optional<FileId> id{};  ///< Of a regular file.
+  std::exception_ptr failure{};
+};
+
+Opening open_data_file(const DataFile& file, const OpenOptions& options,
+                       const std::shared_ptr<FilePool>& pool, const Dataset* previous) {
+  Opening opening;
+  try {
+    InputFile input(file.path, pool);
+    if (input.is_regular()) {
+      opening.id = {input.status().st_dev, input.status().st_ino};
+    }
+    opening.content = open_file(std::move(input), file.path, options, previous);
+  } catch (...) {
+    opening.failure = std::current_exception();
   }
-  const Dataset* previous = contents.files.empty() ? nullptr : contents.files.back().table.get();
-  FileContent& content =
-      contents.files.emplace_back(open_file(std::move(input), file.path, options, previous));
+  return opening;
+}
+
+/// In order, up to the first that fails. No engine is at hand, so many files are shared among
+/// threads that end with the call, unless one is a pipe, whose turn matters.
+std::vector<Opening> open_data_files(const std::vector<DataFile>& files,
+                                     const OpenOptions& options) {
+  constexpr std::size_t task_files = 8;
+  constexpr std::size_t thread_files = 24;  // They take longer than a thread does to start and end.
+  constexpr std::size_t max_threads = 8;
+  const std::shared_ptr<FilePool> pool = FilePool::for_files(files.size());
+  std::vector<Opening> openings(files.size());
+  std::atomic<std::size_t> end = files.size();
+  const auto open_some = [&](std::size_t first, std::size_t count) {
+    for (std::size_t index = first; index < std::min(first + count, end.load()); ++index) {
+      const Dataset* previous = openings[index == first ? 0 : index - 1].content.table.get();
+      openings[index] = open_data_file(files[index], options, pool, previous);
+      for (std::size_t seen = end; openings[index].failure && index < seen;) {
+        end.compare_exchange_weak(seen, index);
+      }
+    }
+  };
+  const std::size_t threads = std::min(files.size() / thread_files, max_threads);
+  if (threads < 2 ||
+      !std::ranges::all_of(files, [](const DataFile& file) { return file.size.has_value(); })) {
+    open_some(0, files.size());
+    return openings;
+  }
+  open_some(0, 1);
+  ThreadPool(std::min(static_cast<int>(threads), usable_cores()))
+      .for_each(static_cast<std::int64_t>(divide_up(files.size() - 1, task_files)),
+                [&](std::int64_t task) {
+                  open_some(1 + (static_cast<std::size_t>(task) * task_files), task_files);
+                });
+  return openings;
+}
+
+void add_content(const DataFile& file, Opening opening, const OpenOptions& options,
+                 Contents& contents) {
+  if (opening.failure) {
+    std::rethrow_exception(opening.failure);
+  }
+  OpenedFiles& opened = contents.opened;
+  const std::optional<std::size_t> place =
+      opening.id ? std::optional(opened.files.size()) : std::nullopt;
+  if (opening.id) {
+    record_file(opened, file.path, *opening.id, file.is_named);
+  }
+  FileContent& content = contents.files.emplace_back(std::move(opening.content));
   content.opened = place;
   append(opened.notes, content.notes);
   for (const std::filesystem::path& shard : content.shards) {
@@ -98,11 +159,11 @@ void record_unlisted(const std::vector<std::filesystem::path>& beside_index, Ope
 
 Contents read_contents(const Paths& paths, const OpenOptions& options) {
   Listing listing = list_data_files(paths.list, options);
-  const std::shared_ptr<FilePool> pool = FilePool::for_files(listing.files.size());
+  std::vector<Opening> openings = open_data_files(listing.files, options);
   Contents contents{
       .opened = {.notes = std::move(listing.notes), .output_mark = std::move(listing.output_mark)}};
-  for (const DataFile& file : listing.files) {
-    add_content(file, options, pool, contents);
+  for (std::size_t index = 0; index < openings.size(); ++index) {
+    add_content(listing.files[index], std::move(openings[index]), options, contents);
   }
   leave_out_bare_tables(contents);
   record_unlisted(listing.beside_index, contents.opened);

@@ -418,6 +418,10 @@ std::filesystem::path without_compression(const std::filesystem::path& path) {
 }
 
 NameKind name_kind(const std::filesystem::path& path) {
+  if (const NameKind kind = kind_of_extension(path);
+      kind == NameKind::array || kind == NameKind::table) {
+    return kind;
+  }
   const std::filesystem::path name = without_compression(path.filename());
   const NameKind kind = kind_of_extension(name);
   const bool is_document = kind != NameKind::array && kind != NameKind::table &&

@@ -45,6 +45,12 @@ class SegmentList {
     }
   }
 
+  void resize_last(std::size_t bytes) {
+    bytes_ = segments_.back().start;
+    segments_.pop_back();
+    add(bytes);
+  }
+
   [[nodiscard]] std::size_t size() const noexcept { return segments_.size(); }
   [[nodiscard]] const Segment& operator[](std::size_t index) const { return segments_[index]; }
   /// The length of the run, with all padding.

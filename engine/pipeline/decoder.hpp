@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include "engine/pipeline/copy_queue.hpp"
+#include "engine/pipeline/lender.hpp"
 
 namespace gpuferry::detail {
 
@@ -54,6 +55,11 @@ class Decoder {
 
   /// Does a little of the host's work that makes pieces ready. Returns whether there was any.
   virtual bool fill() { return false; }
+
+  /// For its `Lender`, on the driving thread: the run of its wire from this byte on, which is empty
+  /// while that is not yet known, and the bytes of the wire whose copies have been queued.
+  [[nodiscard]] virtual FileRun file_run(std::uint64_t /*first*/) { return {}; }
+  [[nodiscard]] virtual std::uint64_t sent_bytes() const { return 0; }
 
   /// Some copies have landed, and so many have not.
   virtual void record_landing(std::size_t /*in_flight*/) {}

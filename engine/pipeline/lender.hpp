@@ -2,13 +2,26 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <limits>
+#include <memory>
 
 namespace gpuferry::detail {
+
+class InputFile;
+
+/// Some consecutive bytes of a source.
+struct FileRun {
+  std::size_t bytes = std::numeric_limits<std::size_t>::max();
+  const InputFile* file = nullptr;  ///< Null unless they lie in it just as they are read.
+  std::int64_t offset = 0;
+  std::shared_ptr<const void> owner{};  ///< Of the file, unless the source keeps that open.
+};
 
 /// Lends a pipeline ranges of its input where they lie, in pinned memory. Those are copied to the
 /// device from there, and the rest goes through the ring as usual.
 ///
-/// Positions are bytes of the input, whose source cuts each piece as large as it is asked to.
+/// Positions are bytes of the input, or of the wire if a decoder has one of its own. Within a run
+/// of a file, the source cuts each piece as large as it is asked to.
 class Lender {
  public:
   struct Offer {
@@ -18,7 +31,7 @@ class Lender {
 
   virtual ~Lender() = default;
 
-  /// How the input goes on from `first`, which is where the last offer ended. One that has to be
+  /// How the input goes on from `first`, which is where the last piece ended. One that has to be
   /// read has at most `max_read` bytes. For any thread.
   [[nodiscard]] virtual Offer offer(std::uint64_t first, std::size_t max_read) = 0;
 

@@ -87,7 +87,8 @@ bool Pipeline::try_lending() {
     return false;
   }
   pump();
-  if (!lender->has_work(upload_.sent_bytes())) {
+  const Decoder* const decoder = spec_.upload.decoder;
+  if (!lender->has_work(decoder != nullptr ? decoder->sent_bytes() : upload_.sent_bytes())) {
     return false;
   }
   driver_present_until_.store(Clock::time_point::max(), std::memory_order_relaxed);

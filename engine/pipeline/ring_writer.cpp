@@ -2,6 +2,8 @@
 
 #include <fmt/format.h>
 
+#include <utility>
+
 #include "engine/pipeline/tuning.hpp"
 #include "engine/trace/nvtx.hpp"
 #include "engine/trace/recorder.hpp"
@@ -29,8 +31,8 @@ void throw_short_source(const Source& source, std::uint64_t sent, std::uint64_t 
 }
 
 RingWriter::RingWriter(Device& device, SerialSource& source, std::span<std::byte> ring,
-                       const Tiling& tiling, const Slots& slots, std::size_t slice_bytes,
-                       Lender* lender)
+                       std::size_t slice_bytes, Lender* lender, const Tiling* tiling,
+                       const Slots* slots)
     : device_(device),
       source_(source),
       tiling_(tiling),
@@ -39,49 +41,65 @@ RingWriter::RingWriter(Device& device, SerialSource& source, std::span<std::byte
       row_bytes_(row_bytes_of(source.info())),
       lender_(lender),
       ring_(ring),
-      slices_(
-          std::min(tuning.max_slices, (tiling.matrix().bytes(tiling.size()) / slice_bytes) + 4)) {}
+      slices_(tiling == nullptr
+                  ? tuning.max_slices
+                  : std::min(tuning.max_slices,
+                             (tiling->matrix().bytes(tiling->size()) / slice_bytes) + 4)) {}
 
 bool RingWriter::fill_one() {
   Piece piece;
-  Slice* claimed = claim(piece);
-  if (claimed == nullptr) {
+  const std::optional<Slice*> turn = claim(piece);
+  if (!turn) {
     return false;
   }
-  if (claimed->is_lent) {
+  Slice* const claimed = *turn;
+  if (claimed != nullptr && claimed->is_lent) {
     claimed->filled = {static_cast<std::int64_t>(piece.max_bytes / row_bytes_), piece.max_bytes};
     claimed->is_filled.store(true, std::memory_order_release);
     return true;
   }
   const TraceRange range("fill", static_cast<std::int64_t>(piece.max_bytes));
   const Clock::time_point start = Clock::now();
-  device_.declare({claimed->room.data(), claimed->room.size()}, HostAccess::write);
-  const Filled filled = source_.fill(piece, claimed->room);
-  if (filled.bytes > piece.max_bytes || filled.bytes % tiling_.matrix().element_size != 0) {
-    throw_bad_source(source_, fmt::format("filled {} bytes of a piece of {}; they must be whole "
-                                          "elements, and fit",
-                                          filled.bytes, piece.max_bytes));
+  if (claimed != nullptr) {
+    fill(piece, *claimed);
+  } else {
+    source_.fill(piece, {});
   }
-  claimed->filled = filled;
-  claimed->is_filled.store(true, std::memory_order_release);
   ticks_.fetch_add((Clock::now() - start).count(), std::memory_order_relaxed);
   return true;
 }
 
-RingWriter::Slice* RingWriter::claim(Piece& piece) {
+void RingWriter::fill(const Piece& piece, Slice& claimed) {
+  device_.declare({claimed.room.data(), claimed.room.size()}, HostAccess::write);
+  const Filled filled = source_.fill(piece, claimed.room);
+  if (filled.bytes > piece.max_bytes || filled.bytes % element_bytes_ != 0 ||
+      (ring_.size() == 0 && filled.bytes != piece.max_bytes)) {
+    throw_bad_source(source_, fmt::format("filled {} bytes of a piece of {}; they must be whole "
+                                          "elements, and fit",
+                                          filled.bytes, piece.max_bytes));
+  }
+  claimed.filled = filled;
+  claimed.is_filled.store(true, std::memory_order_release);
+}
+
+std::optional<RingWriter::Slice*> RingWriter::claim(Piece& piece) {
   if (ended_.load(std::memory_order_relaxed)) {
-    return nullptr;
+    return std::nullopt;
   }
   const TryLock::Guard guard(cutter_);
   const std::uint64_t index = claimed_.load(std::memory_order_relaxed);
   if (!guard || ended_ || index - consumed_.load(std::memory_order_acquire) == slices_.size() ||
       !cut()) {
+    return std::nullopt;
+  }
+  if (std::any_cast<SideTask>(&unplaced_->token) != nullptr) {
+    piece = *std::exchange(unplaced_, std::nullopt);
     return nullptr;
   }
   std::byte* room =
       lent_ != nullptr ? const_cast<std::byte*>(lent_) : take_room(unplaced_->max_bytes);
   if (room == nullptr) {
-    return nullptr;
+    return std::nullopt;
   }
   piece = std::move(*unplaced_);
   unplaced_.reset();
@@ -120,17 +138,18 @@ bool RingWriter::cut() {
     return true;
   }
   std::size_t target = slice_bytes_;
-  if (ring_.size() == 0 && cut_elements_ < tiling_.size()) {
-    const std::int64_t chunk = tiling_.index_at(cut_elements_);
-    const std::int64_t end = tiling_.offset_of(chunk) + tiling_.tile(chunk).size();
-    target = std::min(target, tiling_.matrix().bytes(end - cut_elements_));
+  if (ring_.size() == 0 && cut_elements_ < tiling_->size()) {
+    const std::int64_t chunk = tiling_->index_at(cut_elements_);
+    const std::int64_t end = tiling_->offset_of(chunk) + tiling_->tile(chunk).size();
+    target = std::min(whole_units(std::max(target, source_.largest_piece()), row_bytes_),
+                      tiling_->matrix().bytes(end - cut_elements_));
   }
   if (lender_ != nullptr) {
     const Lender::Offer offer = lender_->offer(offered_, target);
     if (offer.bytes == 0) {
       return false;
     }
-    offered_ += target = offer.bytes;
+    target = offer.bytes;
     lent_ = offer.data;
   }
   unplaced_ = next_piece(target);
@@ -143,6 +162,7 @@ bool RingWriter::cut() {
                                           "pieces with largest_piece()",
                                           unplaced_->max_bytes, target));
   }
+  offered_ += unplaced_ ? unplaced_->max_bytes : 0;
   return unplaced_.has_value();
 }
 
@@ -150,14 +170,14 @@ std::byte* RingWriter::take_room(std::size_t bytes) {
   if (ring_.size() != 0) {
     return ring_.take(bytes);
   }
-  const Matrix& matrix = tiling_.matrix();
-  const std::int64_t chunk = tiling_.index_at(cut_elements_);
-  if (!slots_.is_free(chunk)) {
+  const Matrix& matrix = tiling_->matrix();
+  const std::int64_t chunk = tiling_->index_at(cut_elements_);
+  if (!slots_->is_free(chunk)) {
     return nullptr;
   }
-  const std::int64_t start = tiling_.offset_of(chunk);
+  const std::int64_t start = tiling_->offset_of(chunk);
   std::byte* room =
-      slots_.placement().address(chunk, matrix.bytes(start)) + matrix.bytes(cut_elements_ - start);
+      slots_->placement().address(chunk, matrix.bytes(start)) + matrix.bytes(cut_elements_ - start);
   cut_elements_ += matrix.elements(bytes);
   return room;
 }

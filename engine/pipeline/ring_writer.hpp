@@ -1,5 +1,6 @@
 #pragma once
 
+#include <any>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
@@ -17,14 +18,26 @@
 
 namespace gpuferry::detail {
 
+/// The token of a piece that fills nothing, by which a source gets work done on a pipeline's
+/// threads. A `RingWriter` gives it no room, and lets later pieces pass it.
+struct SideTask {
+  std::any work;
+};
+
 /// The first stage: threads claim a source's pieces in order and fill them side by side. One
 /// consumer takes whatever prefix is ready.
 class RingWriter {
  public:
-  /// With no ring the pieces are filled in place, in `slots`. The source then has to cut each
-  /// exactly as large as it is asked to, and fill all of it. `lender` may be null.
+  /// With no ring the pieces are filled in place, in `slots`. The source then has to cut whole
+  /// rows, no more than it is asked for, and fill all of them. `lender` may be null.
   RingWriter(Device& device, SerialSource& source, std::span<std::byte> ring, const Tiling& tiling,
-             const Slots& slots, std::size_t slice_bytes, Lender* lender = nullptr);
+             const Slots& slots, std::size_t slice_bytes, Lender* lender = nullptr)
+      : RingWriter(device, source, ring, slice_bytes, lender, &tiling, &slots) {}
+
+  /// For a plain stream of bytes, of any length. The ring is not empty.
+  RingWriter(Device& device, SerialSource& source, std::span<std::byte> ring,
+             std::size_t slice_bytes, Lender* lender = nullptr)
+      : RingWriter(device, source, ring, slice_bytes, lender, nullptr, nullptr) {}
 
   /// Claims a piece and fills it, if there is one and room for it. For any thread.
   bool fill_one();
@@ -65,8 +78,13 @@ class RingWriter {
     std::atomic<bool> is_filled = false;
   };
 
+  RingWriter(Device& device, SerialSource& source, std::span<std::byte> ring,
+             std::size_t slice_bytes, Lender* lender, const Tiling* tiling, const Slots* slots);
+
   Slice& slice(std::uint64_t index) noexcept { return slices_[index % slices_.size()]; }
-  Slice* claim(Piece& piece);
+  /// With null for a side task.
+  std::optional<Slice*> claim(Piece& piece);
+  void fill(const Piece& piece, Slice& claimed);
   bool cut();
   std::optional<Piece> next_piece(std::size_t target);
   std::byte* take_room(std::size_t bytes);
@@ -74,8 +92,9 @@ class RingWriter {
 
   Device& device_;
   SerialSource& source_;
-  const Tiling& tiling_;
-  const Slots& slots_;
+  const Tiling* tiling_;  ///< Null for a stream of bytes, as is the next.
+  const Slots* slots_;
+  std::size_t element_bytes_ = tiling_ != nullptr ? tiling_->matrix().element_size : 1;
   std::size_t slice_bytes_;
   std::size_t row_bytes_;
   Lender* lender_;

@@ -22,7 +22,7 @@ struct UploadSpec {
   SerialSource* source = nullptr;  ///< Yields the tiles, laid end to end.
   std::span<std::byte> ring{};     ///< Empty: the source is filled in place.
   std::size_t slice_bytes = 0;
-  Lender* lender = nullptr;  ///< Spares some of the source the ring.
+  Lender* lender = nullptr;  ///< Spares some of the source, or of the decoder's wire, the ring.
 
   const std::byte* straight = nullptr;  ///< The same bytes, where they need no staging.
   Decoder* decoder = nullptr;           ///< Takes the place of the copies.

@@ -116,7 +116,7 @@ def test_a_read_error_inside_pyarrow(engine, tmp_path, monkeypatch):
         raise OSError(errno.EIO, "Error reading bytes from file")
 
     source = gf.open(saved(tmp_path / "a.parquet"))
-    monkeypatch.setattr("pyarrow.parquet.ParquetFile", fail)
+    monkeypatch.setattr("pyarrow.parquet.ParquetReader", fail)
     words = rf"Errno {errno.EIO}.*a.parquet: cannot read: input/output error"
     assert_every_job_fails(engine, source, tmp_path / "out", OSError, words)
 

@@ -154,10 +154,15 @@ void PassLane::bind_encoded(UploadSpec& upload) {
     upload.placement = {source.resident()};
     return;
   }
+  if (!plan_.is_pulled && !plan_.is_shared &&
+      RegisteredFile::suits(context_.job, source.bytes_in_files())) {
+    const auto run_at = [this](std::uint64_t first) { return decoder_->file_run(first); };
+    upload.lender = &registered_.emplace(context_.job, run_at, lane_.upload);
+  }
   decoder_ = source.make_decoder({lane_, lease(unpacking_, StreamRole::unpack, true),
                                   context_.device.streams, plan_.tiling, upload.chunk_queue,
                                   memory.in_ring, memory.slots(plan_.wire_slots),
-                                  memory.at(plan_.decoder)});
+                                  memory.at(plan_.decoder), upload.lender});
 }
 
 bool PassLane::narrows_integers() const {

@@ -57,7 +57,7 @@ Route route_in(const PassSpec& spec, const DeviceState& device, std::size_t limi
     return Route::scattered;
   }
   if (!device.is_gpu()) {
-    return input.serial ? Route::staged : Route::on_cpu;
+    return input.serial && !(input.fills_in_place && contiguous) ? Route::staged : Route::on_cpu;
   }
   if (contiguous && input.encoded && !would_resend_blocks(spec) &&
       has_room_to_decode(*input.encoded, limit, host_limit)) {

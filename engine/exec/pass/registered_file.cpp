@@ -24,29 +24,58 @@ constexpr std::size_t max_lag = 32 * mib;
 constexpr std::size_t max_piece = 32 * mib;
 constexpr std::size_t min_piece = mib;
 
+/// Each may keep a file open.
+constexpr std::size_t max_copied_pieces = 32;
+
+/// Most of what is free beside the two pieces that are in use.
+std::size_t room_for_copied(const Budget& budget) {
+  const std::size_t taken = std::min(budget.limit(), budget.used() + (2 * max_piece));
+  return (budget.limit() - taken) / 4 * 3;
+}
+
 }  // namespace
+
+bool RegisteredFile::suits(Job& job, std::size_t bytes) {
+  return bytes >= min_input && job.devices().threads() <= max_threads && job.has_gpu_to_itself();
+}
 
 bool RegisteredFile::suits(Job& job, const IndexedSource& source, std::size_t bytes) {
   const auto has_piece_at = [&](std::size_t quarters) {
     const FileRun run = file_run_of(source, whole_units(bytes / 4 * quarters, page_size));
     return run.file != nullptr && run.bytes >= min_piece / 4;
   };
-  return bytes >= min_input && job.devices().threads() <= max_threads &&
-         (has_piece_at(1) || has_piece_at(2) || has_piece_at(3)) && job.has_gpu_to_itself();
+  return bytes >= min_input && (has_piece_at(1) || has_piece_at(2) || has_piece_at(3)) &&
+         suits(job, bytes);
 }
 
 RegisteredFile::RegisteredFile(Job& job, const IndexedSource& source, std::size_t bytes,
                                Stream upload)
+    : RegisteredFile(
+          job,
+          [&source, bytes](std::uint64_t first) {
+            FileRun run = first < bytes ? file_run_of(source, first) : FileRun{0};
+            run.bytes = std::min<std::size_t>(run.bytes, bytes - first);
+            return run;
+          },
+          size_of(source.info().dtype), 0, upload) {}
+
+RegisteredFile::RegisteredFile(Job& job, RunAt run_at, Stream upload)
+    : RegisteredFile(job, std::move(run_at), cache_line,
+                     room_for_copied(job.runtime().host_budget()), upload) {}
+
+RegisteredFile::RegisteredFile(Job& job, RunAt run_at, std::size_t unit, std::size_t max_copied,
+                               Stream upload)
     : device_(*job.device().device),
-      source_(source),
-      bytes_(bytes),
+      run_at_(std::move(run_at)),
+      unit_(unit),
+      max_copied_(max_copied),
       upload_(upload),
       threads_(job.devices().threads()),
-      reservation_(job.runtime().host_budget().try_reserve(2 * max_piece, 0)),
+      reservation_(job.runtime().host_budget().try_reserve((2 * max_piece) + max_copied, 0)),
       has_stopped_(!reservation_) {}
 
 RegisteredFile::~RegisteredFile() {
-  if (loan_) {
+  if (loan_ || !copied_.empty()) {
     device_.drain(upload_);
   }
 }
@@ -64,10 +93,18 @@ Lender::Offer RegisteredFile::offer(std::uint64_t first, std::size_t max_read) {
 }
 
 bool RegisteredFile::has_work(std::uint64_t sent) {
-  sent_ = sent;
-  if (loan_) {
-    return sent >= loan_->end();
+  if (loan_ && sent < loan_->end()) {
+    return false;
   }
+  end_loan();
+  if (wants_piece(sent)) {
+    const std::scoped_lock lock(mutex_);
+    loan_ = find_piece();
+  }
+  return loan_ || holds_too_much();
+}
+
+bool RegisteredFile::wants_piece(std::uint64_t sent) {
   if (has_stopped_ || sent < warm_up_bytes) {
     return false;
   }
@@ -75,18 +112,18 @@ bool RegisteredFile::has_work(std::uint64_t sent) {
     timed_from_ = sent;
     timed_since_ = Clock::now();
   }
-  return sent >= timed_from_ + read_trial_bytes;
+  if (sent < timed_from_ + read_trial_bytes) {
+    return false;
+  }
+  const double seconds = to_seconds(Clock::now() - timed_since_);
+  const auto progress = static_cast<double>(sent - timed_from_);
+  read_rate_ = read_rate_ != 0 ? read_rate_ : progress / seconds;
+  has_stopped_ = progress + max_lag < read_rate_ * seconds;
+  return !has_stopped_;
 }
 
 // The copies of the piece before run while the next is registered, so little is left to wait for.
 void RegisteredFile::work() {
-  const double seconds = to_seconds(Clock::now() - timed_since_);
-  const auto progress = static_cast<double>(sent_ - timed_from_);
-  read_rate_ = read_rate_ != 0 ? read_rate_ : progress / seconds;
-  const bool lags = progress + max_lag < read_rate_ * seconds;
-  std::unique_lock lock(mutex_);
-  std::optional<Loan> copied = std::exchange(loan_, lags ? std::nullopt : find_piece());
-  lock.unlock();
   if (loan_) {
     const Clock::time_point start = Clock::now();
     std::shared_ptr<const std::byte> data = register_run(loan_->run);
@@ -95,30 +132,46 @@ void RegisteredFile::work() {
     loan_->data = std::move(data);
     if (!loan_->data) {
       loan_.reset();
+      has_stopped_ = true;
     }
   }
-  has_stopped_ = !loan_;
-  unregister(std::move(copied));
+  if (holds_too_much()) {
+    unregister_copied();
+  }
 }
 
-void RegisteredFile::finish() { unregister(std::exchange(loan_, std::nullopt)); }
+void RegisteredFile::finish() {
+  end_loan();
+  unregister_copied();
+}
+
+void RegisteredFile::end_loan() {
+  if (loan_) {
+    const std::scoped_lock lock(mutex_);
+    copied_bytes_ += copied_.emplace_back(*std::move(loan_)).run.bytes;
+    loan_.reset();
+  }
+}
+
+bool RegisteredFile::holds_too_much() const noexcept {
+  return copied_bytes_ > max_copied_ || copied_.size() > max_copied_pieces;
+}
 
 // The gap before it is what the workers read while it is being registered.
 std::optional<RegisteredFile::Loan> RegisteredFile::find_piece() {
   const double workers_rate = read_rate_ * (threads_ - 1) / threads_;
   const auto gap = std::min(static_cast<std::size_t>(workers_rate * register_seconds_), max_piece);
-  const std::size_t element = size_of(source_.info().dtype);
-  for (std::uint64_t first = offered_ + (gap / page_size * page_size);
-       first + min_piece <= bytes_;) {
-    FileRun run = file_run_of(source_, first);
-    run.bytes = std::min<std::size_t>(run.bytes, bytes_ - first);
-    if (run.file != nullptr && run.bytes >= min_piece) {
-      run.bytes = whole_units(std::min(run.bytes, max_piece), element);
-      return Loan{first, run};
+  for (std::uint64_t first = std::max(searched_, offered_ + (gap / page_size * page_size));;) {
+    FileRun run = run_at_(first);
+    if (run.bytes == 0) {
+      return std::nullopt;
     }
-    first += round_up(run.bytes, element);
+    if (run.file != nullptr && run.bytes >= min_piece) {
+      run.bytes = whole_units(std::min(run.bytes, max_piece), unit_);
+      return Loan{first, std::move(run)};
+    }
+    searched_ = first += round_up(run.bytes, unit_);
   }
-  return std::nullopt;
 }
 
 // It does not throw, since the piece before is still being copied. Reading then says what is wrong.
@@ -138,13 +191,16 @@ std::shared_ptr<const std::byte> RegisteredFile::register_run(const FileRun& run
   return nullptr;
 }
 
-void RegisteredFile::unregister(std::optional<Loan> copied) const {
-  if (copied) {
-    const FileRun& run = copied->run;
-    const TraceRange range("unregister file", static_cast<std::int64_t>(run.bytes));
-    device_.drain(upload_);
-    copied->data.reset();
-    run.file->require_unchanged(run.offset + static_cast<std::int64_t>(run.bytes));
+void RegisteredFile::unregister_copied() {
+  if (copied_.empty()) {
+    return;
+  }
+  const TraceRange range("unregister file", static_cast<std::int64_t>(copied_bytes_));
+  device_.drain(upload_);
+  copied_bytes_ = 0;
+  for (Loan& loan : std::exchange(copied_, {})) {
+    loan.data.reset();
+    loan.run.file->require_unchanged(loan.run.offset + static_cast<std::int64_t>(loan.run.bytes));
   }
 }
 

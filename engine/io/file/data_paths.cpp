@@ -98,7 +98,7 @@ template <class Test>
 void leave_out_files(Listing& listing, std::string_view reason, const Test& test) {
   std::vector<DataFile>& files = listing.files;
   const auto unwanted =
-      std::ranges::stable_partition(files, [&](const DataFile& file) { return !test(file.path); });
+      std::ranges::stable_partition(files, [&](const DataFile& file) { return !test(file); });
   if (unwanted.size() < files.size()) {
     for (const DataFile& file : unwanted) {
       record_left_out(listing, file.path, reason);
@@ -108,14 +108,13 @@ void leave_out_files(Listing& listing, std::string_view reason, const Test& test
 }
 
 /// As a writer leaves a part that has no rows: blank, or with the comment of `numpy.savetxt`.
-bool is_empty_part(const fs::path& path, bool is_raw) {
+bool is_empty_part(const DataFile& file, bool is_raw) {
   constexpr std::size_t max_bytes = 1024;
-  std::error_code not_regular;
-  const std::uintmax_t size = path == "-" ? max_bytes : fs::file_size(path, not_regular);
+  const std::uintmax_t size = file.size.value_or(max_bytes);
   if (size >= max_bytes || is_raw) {
     return size == 0;
   }
-  csv::TextInput input(InputFile(path), "", std::nullopt);
+  csv::TextInput input(InputFile(file.path), "", std::nullopt);
   const std::string bytes = csv::take(*input.open(), max_bytes);
   std::string_view text = bytes;
   text.remove_prefix(text.starts_with("\xEF\xBB\xBF") ? 3 : 0);
@@ -166,7 +165,8 @@ void leave_out_earlier_output(const std::vector<fs::path>& paths, const fs::path
                             return file_id_at(path).has_value();
                           });
   if (is_other_kind || (!may_gather && mark_of(output) == mark)) {
-    leave_out_files(listing, "which an earlier run wrote", is_output);
+    leave_out_files(listing, "which an earlier run wrote",
+                    [&](const DataFile& file) { return is_output(file.path); });
   }
   if (!is_other_kind && std::ranges::none_of(listing.files, is_output, &DataFile::path)) {
     listing.output_mark = {mark, !std::ranges::all_of(listing.files, &DataFile::is_named)};
@@ -178,6 +178,9 @@ void add_partition_keys(const fs::path& root, std::vector<DataFile>& files) {
   std::vector<std::set<std::string>> own;
   for (DataFile& file : files) {
     own.emplace_back();
+    if (file.path.is_absolute() && file.path.native().find('=') == std::string::npos) {
+      continue;
+    }
     for (const fs::path& folder :
          plain_absolute(file.path).parent_path().lexically_relative(root)) {
       const std::size_t sign = folder.native().find('=');
@@ -218,8 +221,13 @@ Listing list_data_files(const std::vector<fs::path>& paths, const OpenOptions& o
   if (paths.size() == 1 && listing.files.front().is_named) {
     return listing;
   }
+  for (DataFile& file : listing.files) {
+    std::error_code not_regular;
+    const std::uintmax_t size = fs::file_size(file.path, not_regular);
+    file.size = not_regular || file.path.native() == "-" ? std::nullopt : std::optional(size);
+  }
   leave_out_files(listing, "which is empty",
-                  [is_raw](const fs::path& path) { return is_empty_part(path, is_raw); });
+                  [is_raw](const DataFile& file) { return is_empty_part(file, is_raw); });
   add_partition_keys(root, listing.files);
   return listing;
 }

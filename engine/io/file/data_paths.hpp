@@ -1,6 +1,8 @@
 #pragma once
 
+#include <cstdint>
 #include <filesystem>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -16,6 +18,8 @@ struct DataFile {
   /// The partition folders that it lies in, such as "year=2024/day=3". All files have the same
   /// keys.
   std::filesystem::path keys{};
+
+  std::optional<std::uintmax_t> size{};  ///< Of a regular file, unless it is named alone.
 };
 
 struct Listing {

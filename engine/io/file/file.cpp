@@ -79,13 +79,14 @@ File::~File() {
   }
 }
 
-File File::open(const std::string& path, int flags) {
+File File::open(const std::string& path, int flags, std::string name) {
+  name = name.empty() ? path : name;
   const int descriptor =
       uninterrupted([&] { return ::open(path.c_str(), flags | O_CLOEXEC | O_NOCTTY); });
   if (descriptor < 0) {
-    throw_file_error(path, "open", errno);
+    throw_file_error(name, "open", errno);
   }
-  return {descriptor, path};
+  return {descriptor, std::move(name)};
 }
 
 File File::duplicate(int descriptor, std::string name) {
@@ -96,10 +97,10 @@ File File::duplicate(int descriptor, std::string name) {
   return {copy, std::move(name)};
 }
 
-void File::move_into(std::shared_ptr<FilePool> pool) {
+void File::move_into(std::shared_ptr<FilePool> pool, const struct stat& status) {
   File own(-1, name_);
   std::swap(descriptor_, own.descriptor_);
-  pooled_ = std::make_shared<PooledFile>(std::move(own), std::move(pool));
+  pooled_ = std::make_shared<PooledFile>(std::move(own), status, std::move(pool));
 }
 
 FilePool* File::pool() const noexcept { return pooled_ ? &pooled_->pool() : nullptr; }

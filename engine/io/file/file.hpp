@@ -43,14 +43,15 @@ class File {
   ~File();
 
   /// `flags` are those of open(2). A named pipe blocks until its other end is opened.
-  [[nodiscard]] static File open(const std::string& path, int flags);
+  /// Errors call it `name`, or else by its path.
+  [[nodiscard]] static File open(const std::string& path, int flags, std::string name = "");
 
   /// Another descriptor for standard input or output.
   [[nodiscard]] static File duplicate(int descriptor, std::string name);
 
   /// Leaves the descriptor of a regular file to a pool. Only `status`, `read_at` and `map` work
   /// after it.
-  void move_into(std::shared_ptr<FilePool> pool);
+  void move_into(std::shared_ptr<FilePool> pool, const struct stat& status);
 
   /// Null unless it has been moved into one.
   [[nodiscard]] FilePool* pool() const noexcept;

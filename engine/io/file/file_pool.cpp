@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 
+#include <filesystem>
 #include <utility>
 
 #include "engine/io/file/spill_file.hpp"
@@ -13,9 +14,11 @@ std::shared_ptr<FilePool> FilePool::for_files(std::size_t count) {
 }
 
 void FilePool::keep(std::shared_ptr<const File> file) {
+  std::shared_ptr<const File> oldest;  // It is closed outside the lock.
   const std::scoped_lock lock(mutex_);
   files_.push_back(std::move(file));
   if (files_.size() > max_files) {
+    oldest = std::move(files_.front());
     files_.pop_front();
   }
 }
@@ -29,11 +32,11 @@ std::shared_ptr<SpillFile> FilePool::spill_file(const std::string& name) {
   return file;
 }
 
-PooledFile::PooledFile(File file, std::shared_ptr<FilePool> pool)
+PooledFile::PooledFile(File file, const struct stat& status, std::shared_ptr<FilePool> pool)
     : pool_(std::move(pool)),
       name_(file.name()),
-      absolute_(std::filesystem::absolute(name_)),
-      first_(file.status()) {
+      absolute_(name_.starts_with('/') ? name_ : std::filesystem::absolute(name_).string()),
+      first_(status) {
   auto shared = std::make_shared<const File>(std::move(file));
   open_ = shared;
   pool_->keep(std::move(shared));

@@ -3,7 +3,6 @@
 #include <sys/stat.h>
 
 #include <deque>
-#include <filesystem>
 #include <memory>
 #include <mutex>
 #include <string>
@@ -37,7 +36,7 @@ class FilePool {
 class PooledFile {
  public:
   /// The file's name is its path.
-  PooledFile(File file, std::shared_ptr<FilePool> pool);
+  PooledFile(File file, const struct stat& status, std::shared_ptr<FilePool> pool);
 
   [[nodiscard]] FilePool& pool() const noexcept { return *pool_; }
 
@@ -47,7 +46,7 @@ class PooledFile {
  private:
   std::shared_ptr<FilePool> pool_;
   std::string name_;
-  std::filesystem::path absolute_;
+  std::string absolute_;
   struct stat first_;
   std::mutex mutex_;
   std::weak_ptr<const File> open_;

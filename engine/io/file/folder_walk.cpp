@@ -8,6 +8,7 @@
 #include <set>
 #include <span>
 #include <system_error>
+#include <unordered_set>
 #include <utility>
 
 #include "engine/io/archive/safetensors.hpp"
@@ -53,8 +54,10 @@ bool is_model_folder(const PathList& entries) {
 }
 
 void sort_distinct(PathList& paths) {
-  std::ranges::sort(paths);
-  paths.erase(std::ranges::unique(paths).begin(), paths.end());
+  if (std::ranges::adjacent_find(paths, std::ranges::greater_equal()) != paths.end()) {
+    std::ranges::sort(paths);
+    paths.erase(std::ranges::unique(paths).begin(), paths.end());
+  }
 }
 
 fs::path real_path(const fs::path& path) {
@@ -62,18 +65,25 @@ fs::path real_path(const fs::path& path) {
   return fs::weakly_canonical(fs::absolute(path.empty() ? "." : path), reported_when_opened);
 }
 
-/// Sorted, with the hidden ones.
-PathList folder_entries(const fs::path& folder) {
+using PathSet = std::unordered_set<std::string>;
+
+/// Sorted, with the hidden ones. Those that the listing itself shows to be regular files, and not
+/// links, are added to `regular`, which spares a system call for each question about them.
+PathList folder_entries(const fs::path& folder, PathSet* regular = nullptr) {
   PathList entries;
   std::error_code error;
   for (fs::directory_iterator entry(folder.empty() ? "." : folder, error), end;
        !error && entry != end; entry.increment(error)) {
     entries.push_back(folder / entry->path().filename());
+    if (std::error_code unknown;
+        regular != nullptr && !entry->is_symlink(unknown) && entry->is_regular_file(unknown)) {
+      regular->insert(entries.back().native());
+    }
   }
   if (error) {
     throw_file_error(folder.native(), "list its files", error.value());
   }
-  std::ranges::sort(entries);
+  std::ranges::sort(entries, {}, &fs::path::native);
   return entries;
 }
 
@@ -143,6 +153,7 @@ class FolderWalk {
       return false;
     }
     require_no_log(real);
+    ++folders_;
     const PathList entries = visible_entries(folder);
     if (add_checkpoint(entries)) {
       return true;
@@ -158,7 +169,7 @@ class FolderWalk {
     for (const fs::path& entry : entries) {
       if (is_own_shard(entry) && !is_raw_) {
         content_.left_out.push_back({entry, "a shard with no index, as an unfinished save leaves"});
-      } else if (!is_folder(entry)) {
+      } else if (regular_.contains(entry.native()) || !is_folder(entry)) {
         files.push_back(entry);
       } else if (is_model) {
         content_.left_out.push_back({entry, "a folder beside the weights of a model"});
@@ -243,7 +254,7 @@ class FolderWalk {
 
   PathList visible_entries(const fs::path& folder) {
     PathList visible;
-    for (fs::path& entry : folder_entries(folder)) {
+    for (fs::path& entry : folder_entries(folder, &regular_)) {
       if (is_hidden(entry)) {
         add_hidden(entry);
       } else {
@@ -293,9 +304,15 @@ class FolderWalk {
   /// A link such as "latest", to a file or its folder, would count that file twice. Links to files
   /// that lie elsewhere are data, even where they share one.
   void leave_out_links() {
-    const auto is_link = [](const fs::path& path) {
+    const auto is_regular = [this](const fs::path& file) {
+      return regular_.contains(file.native());
+    };
+    if (folders_ == 1 && std::ranges::all_of(content_.files, is_regular)) {
+      return;
+    }
+    const auto is_link = [&](const fs::path& path) {
       std::error_code reported_when_opened;
-      return fs::is_symlink(path, reported_when_opened);
+      return !is_regular(path) && fs::is_symlink(path, reported_when_opened);
     };
     std::map<fs::path, fs::path> real_folders;
     std::map<fs::path, std::vector<fs::path>> ways;  // To each real file.
@@ -323,7 +340,7 @@ class FolderWalk {
   }
 
   void require_no_twins() const {
-    std::map<fs::path, const fs::path*> seen;
+    std::map<std::string, const fs::path*> seen;
     for (const fs::path& file : content_.files) {
       if (const auto [twin, is_new] = seen.try_emplace(without_compression(file), &file); !is_new) {
         throw Error(ErrorKind::data,
@@ -336,6 +353,8 @@ class FolderWalk {
 
   bool is_raw_;
   FolderContent content_;
+  PathSet regular_;
+  std::size_t folders_ = 0;  ///< That have been listed.
   PathList way_down_;
   std::set<fs::path> cleared_;  ///< The folders that are known to keep no log.
 };

@@ -16,7 +16,7 @@ InputFile::InputFile(const std::filesystem::path& path, std::shared_ptr<FilePool
     : InputFile(path == "-" ? File::duplicate(STDIN_FILENO, "standard input")
                             : File::open(path, O_RDONLY)) {
   if (pool && is_regular() && path != "-") {
-    file_.move_into(std::move(pool));
+    file_.move_into(std::move(pool), opened_);
   }
 }
 
@@ -24,7 +24,7 @@ InputFile::InputFile(File file) : file_(std::move(file)), opened_(file_.status()
   if (S_ISDIR(opened_.st_mode)) {
     throw_file_error(name(), "read", EISDIR);
   }
-  if (::isatty(file_.descriptor()) != 0) {
+  if (S_ISCHR(opened_.st_mode) && ::isatty(file_.descriptor()) != 0) {
     throw Error(ErrorKind::io,
                 fmt::format("{} is a terminal. Pipe the data in, or name a file.", name()));
   }

@@ -67,6 +67,15 @@ class EncodedParquet final : public EncodedSource {
   [[nodiscard]] std::size_t memory_bytes() const override { return state_.budget.device_bytes; }
   [[nodiscard]] std::size_t min_ring_bytes() const override { return state_.budget.ring_bytes; }
 
+  [[nodiscard]] std::size_t bytes_in_files() const override {
+    const PagePlan& plan = state_.plan;
+    std::size_t bytes = 0;
+    for (const GroupRun& run : plan.runs) {
+      bytes += run.end() > state_.kept_rows() ? run.stored_bytes : 0;
+    }
+    return bytes;
+  }
+
   [[nodiscard]] std::unique_ptr<Decoder> make_decoder(const DecoderContext& context) override {
     return std::make_unique<PageDecoder>(context, state_);
   }

@@ -10,6 +10,11 @@
 namespace gpuferry::detail {
 namespace {
 
+/// Ranges of a file cross as one, with the gap between them, since each costs a read, or a copy and
+/// a registration. The gaps add no more than this share to a span's pages.
+constexpr std::size_t max_gap = 256 * kib;
+constexpr std::size_t gap_share = 32;
+
 /// Those that have some of a row group's rows.
 struct PagesOfRows {
   PagesOfRows(const ChunkPages& chunk, const LeafRule& rule, RowRange rows) {
@@ -22,9 +27,13 @@ struct PagesOfRows {
         first, end, [](const StoredPage& page) { return page.encoding == PageEncoding::codes; });
     coded = {first, first_plain};
     plain = {first_plain, end};
+    if (chunk.dictionary && !coded.empty()) {
+      dictionary = {&*chunk.dictionary, 1};
+    }
     skipped = static_cast<std::uint32_t>((rows.first * rule.width) - first->first_value);
   }
 
+  std::span<const StoredPage> dictionary;  ///< One or none.
   std::span<const StoredPage> coded;
   std::span<const StoredPage> plain;
   std::uint32_t skipped;  ///< The values before those of the first row.
@@ -110,7 +119,7 @@ std::size_t device_bytes_for(const PagePlan& plan, const GroupRun& run,
                              std::span<const ChunkPages> chunks, RowRange rows) {
   // Its entries in the tables, and the padding of its parts.
   constexpr std::size_t for_a_page =
-      sizeof(EncodedPage) + sizeof(CompressedPage) + (4 * cache_line);
+      sizeof(EncodedPage) + sizeof(CompressedPage) + (5 * cache_line);
   std::size_t bytes = (plan.cells.size() * 2 * sizeof(CellPlace)) + page_size;
   for (std::size_t column = 0; column < chunks.size(); ++column) {
     const ColumnRead& read = plan.columns_of(run)[column];
@@ -122,16 +131,17 @@ std::size_t device_bytes_for(const PagePlan& plan, const GroupRun& run,
       const auto inflated =
           static_cast<std::size_t>(pages.back().inflated_before + pages.back().inflated_bytes() -
                                    pages.front().inflated_before);
-      bytes += file_bytes_of(pages) + (values_in(pages) * value_bytes) +
+      bytes += file_bytes_of(pages) + (file_bytes_of(pages) / gap_share) +
+               (values_in(pages) * value_bytes) +
                (inflated * (chunk.codec == Codec::zstd ? 2 : 1)) +
                (inflated / snappy_fragment * sizeof(CompressedPage)) +
                ((pages.size() + 1) * for_a_page);
     };
     const std::size_t slot_bytes = may_have_nulls(chunk, read.rule) ? 4 : 0;
     const PagesOfRows pages(chunks[column], read.rule, rows);
-    if (const auto& dictionary = chunks[column].dictionary; dictionary && !pages.coded.empty()) {
-      add({&*dictionary, 1}, read.rule.cell_bytes);
-      add(pages.coded, code_bytes_for(dictionary->values) + slot_bytes);
+    if (!pages.dictionary.empty()) {
+      add(pages.dictionary, read.rule.cell_bytes);
+      add(pages.coded, code_bytes_for(pages.dictionary[0].values) + slot_bytes);
     }
     add(pages.plain, read.rule.cell_bytes + slot_bytes);
   }
@@ -150,23 +160,67 @@ std::uint32_t PageBatch::add_table(const std::vector<T>& table) {
   return add_extent({.table = table.data()}, std::span(table).size_bytes());
 }
 
+void PageBatch::find_ranges(const GroupRun& run, std::span<const ChunkPages> chunks,
+                            RowRange rows) {
+  ranges_.clear();
+  for (std::size_t column = 0; column < chunks.size(); ++column) {
+    const PagesOfRows of_rows(chunks[column], plan_.columns_of(run)[column].rule, rows);
+    for (const std::span pages : {of_rows.dictionary, of_rows.coded, of_rows.plain}) {
+      for (bool goes_on = false; const StoredPage& page : pages) {
+        if (!page.needs_worker()) {
+          (goes_on ? ranges_.back() : ranges_.emplace_back(PageRange{page.offset, 0})).end =
+              page.offset + page.stored_bytes;
+        }
+        goes_on = !page.needs_worker();
+      }
+    }
+  }
+  std::ranges::sort(ranges_, {}, &PageRange::offset);
+}
+
+// An extent starts at a cache line of its file, so that both sides of a copy are aligned alike.
+void PageBatch::place_ranges() {
+  std::size_t spare = 0;
+  for (const PageRange& range : ranges_) {
+    spare += static_cast<std::size_t>(range.end - range.offset) / gap_share;
+  }
+  for (PageRange& range : ranges_) {
+    const bool follows = !extents_.empty() && extents_.back().footer == footer_ &&
+                         !extents_.back().page && extents_.back().offset <= range.offset;
+    const std::size_t bytes = follows ? wire_[wire_.size() - 1].bytes : 0;
+    const auto skipped =
+        follows ? static_cast<std::size_t>(range.offset - extents_.back().offset) : 0;
+    const std::size_t gap = std::max(skipped, bytes) - bytes;
+    if (follows && gap <= std::min(spare, max_gap) + cache_line) {
+      spare -= std::min(spare, gap);
+    } else {
+      add_extent({footer_, range.offset - (range.offset % std::int64_t{cache_line})}, 0);
+    }
+    const std::int64_t offset = extents_.back().offset;
+    const SegmentList::Segment last = wire_[wire_.size() - 1];
+    range.place =
+        static_cast<std::uint32_t>(last.start) + static_cast<std::uint32_t>(range.offset - offset);
+    wire_.resize_last(std::max(last.bytes, static_cast<std::size_t>(range.end - offset)));
+  }
+}
+
+// Ranges that overlap share an extent, so any of them gives the same place.
+std::uint32_t PageBatch::place_page(const StoredPage& page, Codec codec) {
+  if (page.needs_worker()) {
+    return add_extent({footer_, page.offset, spans(), page, codec},
+                      page.is_inflated_by_workers ? page.bytes : page.stored_bytes);
+  }
+  const PageRange& range =
+      std::ranges::upper_bound(ranges_, page.offset, {}, &PageRange::offset)[-1];
+  return range.place + static_cast<std::uint32_t>(page.offset - range.offset);
+}
+
 /// `form` has what the pages share, and the first one's `out`.
 void PageBatch::add_pages(const ColumnChunk& chunk, std::span<const StoredPage> pages,
                           EncodedPage form) {
-  const std::size_t span = form.flag = static_cast<std::uint32_t>(spans());
-  const bool are_workers = std::ranges::any_of(
-      pages, [](const StoredPage& page) { return page.crc || page.is_inflated_by_workers; });
-  const std::uint32_t start =
-      are_workers ? 0 : add_extent({span, pages.front().offset}, file_bytes_of(pages));
+  form.flag = static_cast<std::uint32_t>(spans());
   for (const StoredPage& stored : pages) {
-    const bool arrives_inflated = stored.is_inflated_by_workers;
-    auto place = start + static_cast<std::uint32_t>(stored.offset - pages.front().offset);
-    if (are_workers) {
-      const bool is_whole = arrives_inflated || stored.crc;
-      place = add_extent(
-          {span, stored.offset, is_whole ? std::optional(stored) : std::nullopt, chunk.codec},
-          arrives_inflated ? stored.bytes : stored.stored_bytes);
-    }
+    const std::uint32_t place = place_page(stored, chunk.codec);
     EncodedPage& page = pages_.emplace_back(form);
     page.count = stored.values;
     page.first_element = static_cast<std::uint32_t>(stored.first_value % form.rule.width);
@@ -176,7 +230,7 @@ void PageBatch::add_pages(const ColumnChunk& chunk, std::span<const StoredPage> 
     page.repetition_bytes = stored.repetition_bytes;
     page.definition_bytes = stored.definition_bytes;
     page.encoding = stored.encoding;
-    page.is_inflated = stored.is_compressed && !arrives_inflated;
+    page.is_inflated = stored.is_compressed && !stored.is_inflated_by_workers;
     if (page.is_inflated) {
       const bool is_zstd = chunk.codec == Codec::zstd;
       const PageCodec codec = is_zstd ? PageCodec::zstd : PageCodec::snappy;
@@ -195,17 +249,17 @@ void PageBatch::add_pages(const ColumnChunk& chunk, std::span<const StoredPage> 
 
 void PageBatch::add_column(const ColumnChunk& chunk, const LeafRule& rule, const ChunkPages& pages,
                            RowRange rows) {
-  const auto [coded, plain, skipped] = PagesOfRows(pages, rule, rows);
+  const auto [dictionary, coded, plain, skipped] = PagesOfRows(pages, rule, rows);
   DecodedColumn column{.coded = static_cast<std::uint32_t>(values_in(coded)),
                        .skipped = skipped,
                        .width = rule.width};
-  if (!coded.empty() && pages.dictionary) {
-    const std::uint32_t size = pages.dictionary->values;
+  if (!dictionary.empty()) {
+    const std::uint32_t size = dictionary[0].values;
     const std::uint8_t code_bytes = code_bytes_for(size);
     column.code_bytes = code_bytes;
     column.dictionary = take_room(column_bytes_, (std::size_t{size} + 1) * rule.cell_bytes);
     column.codes = take_room(column_bytes_, values_in(coded) * code_bytes);
-    add_pages(chunk, {&*pages.dictionary, 1}, {.rule = rule, .out = column.dictionary});
+    add_pages(chunk, dictionary, {.rule = rule, .out = column.dictionary});
     add_pages(
         chunk, coded,
         {.rule = rule, .out = column.codes, .dictionary_size = size, .code_bytes = code_bytes});
@@ -225,6 +279,9 @@ void PageBatch::add(RowSpan span, std::span<const ChunkPages> chunks, std::int64
         std::exchange(tiles_, tiles_ + divide_up(count, RecordTiling(plan_.cells.size()).rows));
     parts_.push_back(
         {span.position, count, span.first_tile, static_cast<std::uint32_t>(columns_.size())});
+    footer_ = &plan_.footer_of(run);
+    find_ranges(run, chunks, {first_row, span.rows});
+    place_ranges();
     for (std::size_t column = 0; column < chunks.size(); ++column) {
       const ColumnRead& read = plan_.columns_of(run)[column];
       add_column(plan_.chunk_of(run, read), read.rule, chunks[column], {first_row, span.rows});
@@ -253,12 +310,26 @@ std::size_t PageBatch::piece_end(std::size_t offset) const {
                   cache_line);
 }
 
+std::shared_ptr<const InputFile> PageBatch::open(const ParquetFooter& footer) {
+  std::unique_lock lock(mutex_);
+  if (opened_footer_ == &footer) {
+    return opened_;
+  }
+  lock.unlock();
+  auto file = std::make_shared<const InputFile>(footer.reopen());
+  lock.lock();
+  opened_footer_ = &footer;
+  const std::shared_ptr<const InputFile> previous = std::exchange(opened_, file);
+  lock.unlock();
+  return file;
+}
+
 void PageBatch::read(std::size_t offset, std::span<std::byte> target) {
-  const ParquetFooter* opened = nullptr;
-  File file;
+  const ParquetFooter* footer = nullptr;
+  std::shared_ptr<const InputFile> input;
   const auto leave_file = [&] {
-    if (opened != nullptr) {
-      opened->require_unchanged(file);
+    if (input) {
+      input->require_unchanged(input->size());
     }
   };
   wire_.for_each(offset, target.size(), [&](const SegmentList::Overlap& part) {
@@ -269,20 +340,39 @@ void PageBatch::read(std::size_t offset, std::span<std::byte> target) {
                   room.size());
       return;
     }
-    if (const ParquetFooter& footer = plan_.footer_of(plan_.runs[decoded_.spans[extent.span].run]);
-        &footer != opened) {
+    if (extent.footer != footer) {
       leave_file();
-      file = footer.reopen();
-      opened = &footer;
+      footer = extent.footer;
+      input = open(*footer);
     }
-    const std::int64_t start = extent.offset + static_cast<std::int64_t>(part.in_segment);
-    if (extent.page ? !read_whole_page(file, *extent.page, extent.codec, room)
-                    : file.read_at(start, room) != room.size()) {
+    if (!extent.page) {
+      const std::int64_t start = extent.offset + static_cast<std::int64_t>(part.in_segment);
+      if (const std::size_t got = input->file().read_at(start, room); got != room.size()) {
+        leave_file();
+        input->throw_cut_short(input->size(), start + static_cast<std::int64_t>(got));
+      }
+    } else if (!read_whole_page(input->file(), *extent.page, extent.codec, room)) {
       has_fault_[extent.span] = true;
       std::ranges::fill(room, std::byte{0});
     }
   });
   leave_file();
+}
+
+FileRun PageBatch::file_run(std::size_t offset) {
+  if (offset >= wire_.bytes()) {
+    return {0};
+  }
+  const std::size_t index = wire_.index_at(offset);
+  const Extent& extent = extents_[index];
+  const std::size_t inside = offset - wire_[index].start;
+  FileRun run{wire_[index].bytes - inside};
+  // A short one would not be registered, and so is not worth opening its file for.
+  if (extent.table == nullptr && !extent.page && run.bytes > max_gap) {
+    const std::shared_ptr<const InputFile> input = open(*extent.footer);
+    run = {run.bytes, input.get(), extent.offset + static_cast<std::int64_t>(inside), input};
+  }
+  return run;
 }
 
 void PageBatch::decode(Device& device, Stream stream, std::byte* wire, std::byte* columns,

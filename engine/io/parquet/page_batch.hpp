@@ -4,6 +4,8 @@
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <memory>
+#include <mutex>
 #include <optional>
 #include <span>
 #include <vector>
@@ -11,6 +13,7 @@
 #include "engine/io/parquet/page_index.hpp"
 #include "engine/io/parquet/page_plan.hpp"
 #include "engine/memory/segment_list.hpp"
+#include "engine/pipeline/lender.hpp"
 #include "kernels/inflate_pages/kernel.hpp"
 
 namespace gpuferry::detail {
@@ -69,6 +72,9 @@ class PageBatch {
   /// Fills such a piece. For any thread.
   void read(std::size_t offset, std::span<std::byte> target);
 
+  /// The wire from this byte on, which is empty at its end. For any thread.
+  [[nodiscard]] FileRun file_run(std::size_t offset);
+
   /// Queues the kernels, and a copy of a flag for each span to the host. `wire` is followed by the
   /// scratch.
   void decode(Device& device, Stream stream, std::byte* wire, std::byte* columns, std::byte* flags);
@@ -80,16 +86,28 @@ class PageBatch {
   /// What a segment of the wire holds: bytes of a file, one page that a worker checks or inflates,
   /// or else a table.
   struct Extent {
-    std::size_t span = 0;
+    const ParquetFooter* footer = nullptr;
     std::int64_t offset = 0;
+    std::size_t span = 0;  ///< Of the page.
     std::optional<StoredPage> page{};
     Codec codec = Codec::none;
     const void* table = nullptr;
   };
 
+  /// Pages that cross as they lie in their file, with the headers between them.
+  struct PageRange {
+    std::int64_t offset;
+    std::int64_t end;
+    std::uint32_t place = 0;  ///< On the wire.
+  };
+
   std::uint32_t add_extent(const Extent& extent, std::size_t bytes);
   template <class T>
   std::uint32_t add_table(const std::vector<T>& table);
+  void find_ranges(const GroupRun& run, std::span<const ChunkPages> chunks, RowRange rows);
+  void place_ranges();
+  [[nodiscard]] std::uint32_t place_page(const StoredPage& page, Codec codec);
+  [[nodiscard]] std::shared_ptr<const InputFile> open(const ParquetFooter& footer);
   void add_column(const ColumnChunk& chunk, const LeafRule& rule, const ChunkPages& pages,
                   RowRange rows);
   void add_pages(const ColumnChunk& chunk, std::span<const StoredPage> pages, EncodedPage form);
@@ -102,6 +120,14 @@ class PageBatch {
   std::size_t column_bytes_ = 0;
   std::uint32_t tiles_ = 0;
   std::array<std::atomic<bool>, max_spans> has_fault_{};
+
+  // Of the span that is being added.
+  const ParquetFooter* footer_ = nullptr;
+  std::vector<PageRange> ranges_;  ///< In the order of their offsets.
+
+  std::mutex mutex_;  ///< For the file that was opened last, which the next slice mostly needs too.
+  const ParquetFooter* opened_footer_ = nullptr;
+  std::shared_ptr<const InputFile> opened_;
 
   // The tables, and their offsets on the wire.
   std::vector<std::uint8_t> flags_;

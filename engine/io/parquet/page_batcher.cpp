@@ -41,10 +41,7 @@ PageBatcher::RunPages* PageBatcher::run_with_work() {
     RunPages& added = ahead_.emplace_back(RunPages{.run = run, .is_arrows = !run.suits_kernels});
     if (run.suits_kernels) {
       added.chunks.resize(plan_.columns_of(run).size());
-      for (const ColumnRead& read : plan_.columns_of(run)) {
-        added.stored_bytes += static_cast<std::size_t>(plan_.chunk_of(run, read).stored_bytes);
-      }
-      ahead_bytes_ += added.stored_bytes;
+      ahead_bytes_ += run.stored_bytes;
     }
   }
   return &ahead_.back();
@@ -70,11 +67,12 @@ bool PageBatcher::read_headers() {
   lock.unlock();
 
   const TraceRange range("page headers");
-  const File file = plan_.footer_of(run).reopen();
+  const InputFile input = plan_.footer_of(run).reopen();
   bool is_arrows = false;
   for (std::size_t column = first; column < end && !is_arrows; ++column) {
-    std::optional<ChunkPages> chunk = read_chunk_pages(file, plan_.chunk_of(run, reads[column]),
-                                                       reads[column].rule, budget_.ring_bytes / 2);
+    std::optional<ChunkPages> chunk =
+        read_chunk_pages(input.file(), plan_.chunk_of(run, reads[column]), reads[column].rule,
+                         budget_.ring_bytes / 2);
     is_arrows = !chunk;
     pages->chunks[column] = std::move(chunk).value_or(ChunkPages());
   }
@@ -121,7 +119,7 @@ bool PageBatcher::try_add_span(const RunPages& pages) {
   if (position_ == run.end()) {
     ++run_;
     const std::scoped_lock lock(mutex_);
-    ahead_bytes_ -= pages.stored_bytes;
+    ahead_bytes_ -= run.stored_bytes;
     ahead_.pop_front();
     may_have_work_ = true;
   }

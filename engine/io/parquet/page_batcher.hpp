@@ -41,7 +41,6 @@ class PageBatcher {
   struct RunPages {
     const GroupRun& run;
     std::vector<ChunkPages> chunks;
-    std::size_t stored_bytes = 0;
     std::size_t claimed = 0;  ///< Of the chunks.
     std::size_t finished = 0;
     bool is_arrows = false;

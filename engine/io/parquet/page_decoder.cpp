@@ -25,8 +25,7 @@ struct WireSlice {
 PageDecoder::ArrowRows::ArrowRows(PageDecoder& decoder, std::shared_ptr<SerialSource> source,
                                   RowRange rows)
     : records(std::move(source)),
-      ring_writer(decoder.lane_.device, *records, decoder.arrow_ring_, decoder.wire_tiling_,
-                  decoder.no_slots_, decoder.slice_bytes_),
+      ring_writer(decoder.lane_.device, *records, decoder.arrow_ring_, decoder.slice_bytes_),
       next(static_cast<std::uint64_t>(rows.first) * decoder.record_bytes_),
       end(next + (static_cast<std::uint64_t>(rows.count) * decoder.record_bytes_)) {}
 
@@ -36,17 +35,17 @@ PageDecoder::PageDecoder(const DecoderContext& context, PageState& state)
       streams_(context.streams),
       stream_(context.decoding),
       state_(state),
+      has_lender_(context.lender != nullptr),
       record_bytes_(state.plan.rows->record.bytes),
       flags_(context.ring.first(max_page_batches * PageBatch::max_spans)),
       arrow_ring_(context.ring.subspan(flags_.size(), state.budget.ring_bytes / 4)),
       slice_bytes_(std::min(tuning.slice, state.budget.ring_bytes / 16)),
       device_ring_({context.memory, state.budget.device_bytes}),
-      batcher_(state.plan, state.budget,
-               state.kept_batches.empty() ? 0 : state.kept_batches.back().spans.back().end()),
+      batcher_(state.plan, state.budget, state.kept_rows()),
       free_kept_(state.kept_batches.empty() ? state.kept.bytes : std::span<std::byte>()),
       kept_count_(state.kept_batches.size()),
       ring_writer_(lane_.device, *this, context.ring.subspan(flags_.size() + arrow_ring_.size()),
-                   wire_tiling_, no_slots_, slice_bytes_) {}
+                   slice_bytes_, context.lender) {}
 
 ArrayInfo PageDecoder::info() const { return {.dtype = DType::uint8, .shape = {unknown_length}}; }
 
@@ -64,7 +63,9 @@ bool PageDecoder::try_place_batch() {
   }
   cutting_ = unplaced_->wire_bytes() != 0 ? unplaced_.get() : nullptr;
   cut_ = 0;
+  const std::uint64_t start = std::exchange(placed_bytes_, placed_bytes_ + unplaced_->wire_bytes());
   batches_.push_back({.pages = std::move(unplaced_),
+                      .start = start,
                       .wire = wire,
                       .columns = is_kept ? free_kept_.data() : wire + passing_bytes,
                       .flags = &flags_[placed_++ % max_page_batches * PageBatch::max_spans],
@@ -108,6 +109,17 @@ bool PageDecoder::fill() {
   return ring_writer_.fill_one() || batcher_.read_headers();
 }
 
+// Only the latest batch can have bytes that are yet to be cut.
+FileRun PageDecoder::file_run(std::uint64_t first) {
+  const std::scoped_lock lock(mutex_);
+  if (batches_.empty() || !batches_.back().pages) {
+    return {0};
+  }
+  const Batch& batch = batches_.back();
+  return first < batch.start ? FileRun{batch.start - first}
+                             : batch.pages->file_run(first - batch.start);
+}
+
 PageDecoder::Batch* PageDecoder::batch_to_send() {
   const std::scoped_lock lock(mutex_);
   const auto found = std::ranges::find_if(batches_, [](const Batch& batch) {
@@ -128,28 +140,30 @@ void PageDecoder::launch(Batch& batch, const Event& landed) {
   batch.ready = lane_.events.record(on.stream);
 }
 
-// It leaves room in the queue of copies, since no piece is asked for while that is full.
+// It leaves room in the queue of copies, since no piece is asked for while that is full. With a
+// lender there is no such limit, and all is queued before the driving thread is away again.
 bool PageDecoder::send_ahead(CopyQueue& copies) {
   bool moved = false;
   for (; !retired_.empty() && lane_.events.is_done(retired_.front().first); retired_.pop_front()) {
     device_ring_.release(retired_.front().second);
     moved = true;
   }
-  while (copies.count() + 1 < tuning.max_copies_in_flight) {
+  while (has_lender_ || copies.count() + 1 < tuning.max_copies_in_flight) {
     Batch* batch = batch_to_send();
     if (batch == nullptr) {
       break;
     }
     const std::size_t rest = batch->pages->wire_bytes() - batch->sent;
-    const std::size_t limit = std::min(rest, ring_writer_.largest_copy());
+    const std::size_t limit = has_lender_ ? rest : std::min(rest, ring_writer_.largest_copy());
     const std::span<const std::byte> ready = ring_writer_.ready(limit);
-    if (ready.empty() || (copies.count() > 1 && ready.size() < limit)) {
+    if (ready.empty() || (!has_lender_ && copies.count() > 1 && ready.size() < limit)) {
       break;
     }
     ring_writer_.consume(ready.size());
     const Event landed = copies.send(batch->wire + batch->sent, ready.data(), ready.size(), {}, 0);
     copies_.emplace_back(&ring_writer_, ring_writer_.consumed_room());
     batch->sent += ready.size();
+    sent_ += ready.size();
     if (ready.size() == rest) {
       launch(*batch, landed);
     }
@@ -183,12 +197,13 @@ const DecodedBatch* PageDecoder::batch_at(std::int64_t position) {
         return nullptr;
       }
       lane_.device.declare({batch.flags, batch.pages->spans()}, HostAccess::read);
-      batch.decoded = std::exchange(batch.pages, nullptr)->finish(batch.flags);
+      batch.decoded = batch.pages->finish(batch.flags);
       lane_.events.wait(stream_, batch.ready);
       if (batch.is_kept) {
         state_.kept_batches.push_back(batch.decoded);
       }
       lock.lock();
+      batch.pages.reset();
     }
     if (position < batch.decoded.spans.back().end()) {
       return &batch.decoded;

@@ -30,6 +30,10 @@ struct PageState {
   KeptMemory kept{};
   std::vector<DecodedBatch> kept_batches{};
 
+  [[nodiscard]] std::int64_t kept_rows() const {
+    return kept_batches.empty() ? 0 : kept_batches.back().spans.back().end();
+  }
+
   [[nodiscard]] std::size_t runs_for_arrow() const {
     return static_cast<std::size_t>(std::count(needed_arrow.begin(), needed_arrow.end(), true));
   }
@@ -55,6 +59,8 @@ class PageDecoder final : public Decoder, private SerialSource {
                              CopyQueue& copies) override;
   [[nodiscard]] bool needs_workers() const override { return needs_workers_; }
   bool fill() override;
+  [[nodiscard]] FileRun file_run(std::uint64_t first) override;
+  [[nodiscard]] std::uint64_t sent_bytes() const override { return sent_; }
   void record_landing(std::size_t in_flight) override;
   [[nodiscard]] double gpu_seconds() override;
   [[nodiscard]] double host_seconds(int threads) const override {
@@ -65,6 +71,7 @@ class PageDecoder final : public Decoder, private SerialSource {
   /// From the time that it has room on the device until its records have been queued.
   struct Batch {
     std::unique_ptr<PageBatch> pages;  ///< Until its flags have been seen.
+    std::uint64_t start = 0;           ///< Among the batches' wires, end to end.
     std::byte* wire = nullptr;
     std::byte* columns = nullptr;
     std::byte* flags = nullptr;  ///< In pinned memory.
@@ -112,6 +119,7 @@ class PageDecoder final : public Decoder, private SerialSource {
   Stream stream_;  ///< On which records are made.
   StreamTimer timer_{lane_.timing, Track::unpack, stream_};
   PageState& state_;
+  bool has_lender_;
   std::size_t record_bytes_;
   std::span<std::byte> flags_;
   std::span<std::byte> arrow_ring_;
@@ -130,9 +138,11 @@ class PageDecoder final : public Decoder, private SerialSource {
   PageBatch* cutting_ = nullptr;
   std::size_t cut_ = 0;
   std::size_t placed_ = 0;
+  std::uint64_t placed_bytes_ = 0;
   std::span<std::byte> free_kept_;
 
   // For the thread that sends.
+  std::atomic<std::uint64_t> sent_ = 0;
   std::size_t kept_done_ = 0;  ///< The batches of an earlier pass that it has got past.
   std::size_t kept_count_;
   std::deque<std::pair<RingWriter*, std::uint64_t>> copies_;  ///< In flight, with their room.
@@ -145,8 +155,6 @@ class PageDecoder final : public Decoder, private SerialSource {
   Event emptied_;                          ///< A write to the current chunk has to follow it.
   Event made_;                             ///< The end of the latest piece.
 
-  Tiling wire_tiling_{{1, unknown_length}, 1, 1};
-  Slots no_slots_{{}, 0};
   RingWriter ring_writer_;
 };
 

@@ -197,8 +197,7 @@ class PageChoice {
     }
     page.is_inflated_by_workers = page.is_compressed && !suits_kernel(page);
     const bool fits_worker = std::max(page.bytes, page.stored_bytes) <= max_worker_bytes_;
-    return fits_worker || !(page.crc || page.is_inflated_by_workers) ? std::optional(page)
-                                                                     : std::nullopt;
+    return fits_worker || !page.needs_worker() ? std::optional(page) : std::nullopt;
   }
 
  private:

@@ -31,6 +31,8 @@ struct StoredPage {
   std::int64_t first_value = 0;
   std::int64_t inflated_before = 0;
 
+  /// A worker has to see all of it. Other pages cross just as they lie in the file.
+  [[nodiscard]] bool needs_worker() const { return crc || is_inflated_by_workers; }
   [[nodiscard]] std::uint32_t inflated_bytes() const { return is_compressed ? bytes : 0; }
   [[nodiscard]] std::uint32_t level_bytes() const { return repetition_bytes + definition_bytes; }
 };

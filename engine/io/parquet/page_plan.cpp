@@ -133,7 +133,14 @@ bool chunk_suits_kernels(const ColumnChunk& chunk, std::int64_t values, std::int
 PagePlan::PagePlan(std::shared_ptr<const ParquetRows> files,
                    const std::optional<std::vector<RowRange>>& ranges)
     : rows(std::move(files)) {
+  const ParquetPart* previous = nullptr;
   for (const ParquetPart& part : rows->parts) {
+    if (const ParquetPart* other = std::exchange(previous, &part);
+        other != nullptr && other->fields == part.fields &&
+        other->footer->metadata.schema == part.footer->metadata.schema) {
+      columns.push_back(columns.back());
+      continue;
+    }
     std::vector<CellPlace> own;
     std::vector<ColumnRead>& reads = columns.emplace_back(column_reads(part, rows->record, own));
     if (!reads.empty() && cells.empty()) {
@@ -154,6 +161,10 @@ PagePlan::PagePlan(std::shared_ptr<const ParquetRows> files,
                           return chunk_suits_kernels(chunk_of(run, read), length * read.rule.width,
                                                      footer_of(run).status.st_size);
                         });
+    for (const ColumnRead& read : columns_of(run)) {
+      run.stored_bytes +=
+          run.suits_kernels ? static_cast<std::size_t>(chunk_of(run, read).stored_bytes) : 0;
+    }
     runs.push_back(run);
   }
 }

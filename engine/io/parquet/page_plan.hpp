@@ -21,10 +21,11 @@ struct ColumnRead {
 
 /// Consecutive rows that are read of one row group.
 struct GroupRun {
-  std::size_t group = 0;       ///< Among `ParquetRows::groups`.
-  RowRange rows{};             ///< Among those of all files.
-  std::int64_t position = 0;   ///< Of its first row, among those that are read.
-  bool suits_kernels = false;  ///< As far as the footer tells.
+  std::size_t group = 0;         ///< Among `ParquetRows::groups`.
+  RowRange rows{};               ///< Among those of all files.
+  std::int64_t position = 0;     ///< Of its first row, among those that are read.
+  bool suits_kernels = false;    ///< As far as the footer tells.
+  std::size_t stored_bytes = 0;  ///< Of the chunks that kernels are to decode.
 
   [[nodiscard]] std::int64_t end() const { return position + rows.count; }
 };

@@ -46,7 +46,9 @@ void decode_from(const InputFile& input, std::string_view what, const std::funct
   input.require_unchanged(input.size());
 }
 
-void require_parquet_frame(const InputFile& input) {
+/// The bytes of the footer. Unset if its length leaves the file.
+std::optional<std::string> read_footer_of(const InputFile& input) {
+  constexpr std::int64_t usual_tail = 4096;
   const auto fail = [&input](std::string_view verdict) {
     throw Error(ErrorKind::data, fmt::format("{} {}", input.name(), verdict));
   };
@@ -55,27 +57,28 @@ void require_parquet_frame(const InputFile& input) {
   }
   const std::int64_t size = std::min(input.size(), std::ssize(parquet_magic));
   const std::string head = input.read(0, size);
-  const std::string tail = input.read(input.size() - size, size);
-  if (tail == "PARE") {
+  const std::int64_t tail_bytes = std::min(input.size(), usual_tail);
+  const std::string tail = input.read(input.size() - tail_bytes, tail_bytes);
+  if (tail.ends_with("PARE")) {
     fail("is an encrypted Parquet file. Decrypt it first.");
   }
   if (!parquet_magic.starts_with(head)) {
     fail("is not a Parquet file: it does not start with PAR1. Check the program that wrote it.");
   }
-  if (tail != parquet_magic || input.size() < 3 * size) {
+  if (!tail.ends_with(parquet_magic) || input.size() < 3 * size) {
     fail(
         fmt::format("is truncated: its {} bytes do not end in a Parquet footer. Copy or save "
                     "the file again.",
                     input.size()));
   }
-}
-
-/// Unset if it is malformed.
-std::optional<FileMetadata> read_metadata_of(const InputFile& input) {
   std::uint32_t bytes = 0;
+  const std::size_t known = tail.size() - parquet_magic.size() - sizeof bytes;
+  std::memcpy(&bytes, &tail[known], sizeof bytes);
+  if (bytes <= known) {
+    return tail.substr(known - bytes, bytes);
+  }
   const std::int64_t end = input.size() - std::ssize(parquet_magic) - std::int64_t{sizeof bytes};
-  std::memcpy(&bytes, input.read(end, sizeof bytes).data(), sizeof bytes);
-  return bytes > end ? std::nullopt : read_file_metadata(input.read(end - bytes, bytes));
+  return bytes > end ? std::nullopt : std::optional(input.read(end - bytes, bytes));
 }
 
 /// Arrow reads some of Parquet's types as plain bytes. Of those, an enum is text, and the others
@@ -122,10 +125,10 @@ void read_schema(const InputFile& input, ParquetFooter& footer) {
 ParquetFooter::ParquetFooter(const InputFile& input, const std::filesystem::path& path,
                              std::shared_ptr<ParquetBackend> given, const ParquetFooter* similar,
                              std::optional<GroupRange> part) {
-  require_parquet_frame(input);
+  const std::optional<std::string> stored = read_footer_of(input);
   absolute = path == "-" ? path : std::filesystem::absolute(path);
   status = input.status();
-  std::optional<FileMetadata> read = read_metadata_of(input);
+  std::optional<FileMetadata> read = stored ? read_file_metadata(*stored) : std::nullopt;
   if (read && similar != nullptr && read->schema == similar->metadata.schema) {
     backend = similar->backend;
     const auto renamed = std::make_shared<ArrowTable>(*similar->table);
@@ -164,32 +167,20 @@ ParquetFooter::ParquetFooter(const InputFile& input, const std::filesystem::path
   }
 }
 
-File ParquetFooter::reopen() const {
-  const int flags = O_RDONLY | O_CLOEXEC | O_NONBLOCK;
-  const int descriptor = uninterrupted([&] {
-    return absolute == "-" ? ::fcntl(STDIN_FILENO, F_DUPFD_CLOEXEC, 0)
-                           : ::open(absolute.c_str(), flags);
-  });
-  if (descriptor < 0) {
-    throw_file_error(table->name, "open", errno);
-  }
-  File file(descriptor, table->name);
-  require_unchanged(file);
-  return file;
-}
-
-void ParquetFooter::require_unchanged(const File& file) const {
+// A pipe may have taken its place, and would block.
+InputFile ParquetFooter::reopen() const {
+  InputFile input(absolute == "-" ? File::duplicate(STDIN_FILENO, table->name)
+                                  : File::open(absolute, O_RDONLY | O_NONBLOCK, table->name));
   const auto identity = [](const struct stat& of) {
     return std::tuple(of.st_dev, of.st_ino, of.st_size, of.st_mtim.tv_sec, of.st_mtim.tv_nsec);
   };
-  const struct stat now = file.status();
-  if (now.st_size < status.st_size) {
-    InputFile(File::duplicate(file.descriptor(), file.name()))
-        .throw_cut_short(status.st_size, now.st_size);
+  if (input.size() < status.st_size) {
+    input.throw_cut_short(status.st_size, input.size());
   }
-  if (identity(now) != identity(status)) {
-    throw_file_changed(file.name());
+  if (identity(input.status()) != identity(status)) {
+    throw_file_changed(input.name());
   }
+  return input;
 }
 
 std::optional<bool> ParquetFooter::has_nulls(std::size_t column) const {
@@ -209,7 +200,7 @@ std::optional<bool> ParquetFooter::has_nulls(std::size_t column) const {
 std::shared_ptr<const ParquetFooter> ParquetFooter::in_microseconds() const {
   const auto footer = std::make_shared<ParquetFooter>(*this);
   footer->int96_unit = Int96Unit::microseconds;
-  read_schema(InputFile(reopen()), *footer);
+  read_schema(reopen(), *footer);
   return footer;
 }
 

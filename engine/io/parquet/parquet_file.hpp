@@ -26,8 +26,7 @@ struct ParquetFooter {
                 std::optional<GroupRange> part);
 
   /// Opens the file again. Throws if it is no longer the one that the footer came from.
-  [[nodiscard]] File reopen() const;
-  void require_unchanged(const File& file) const;
+  [[nodiscard]] InputFile reopen() const;
 
   /// Whether any row group of the file has a null in a column. Unset if the footer does not say.
   [[nodiscard]] std::optional<bool> has_nulls(std::size_t column) const;

@@ -125,6 +125,7 @@ std::optional<FileMetadata> read_file_metadata(std::string_view footer) {
     const std::size_t start = reader.position();
     if (field == 2) {
       read_leaves(reader, file.leaves);
+      file.chunks.reserve(file.leaves.size());
       file.schema += footer.substr(start, reader.position() - start);
     } else if (field == 4) {
       reader.read_list([&] {

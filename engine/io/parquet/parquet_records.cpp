@@ -10,10 +10,11 @@
 
 #include "engine/io/parquet/parquet_file.hpp"
 #include "engine/memory/sizes.hpp"
+#include "engine/pipeline/ring_writer.hpp"
 
 // A column of a row group can only be decoded front to back, and files have few row groups. So a
 // row group's columns are divided among lanes, and a window of stages, each one batch long, moves
-// over the files. One lane's part of one stage is a piece that fills no bytes, which puts the
+// over the files. One lane's part of one stage is a `SideTask`, which puts the
 // decoding on the pipeline's own workers. A stage whose lanes are all done is cut into records.
 
 namespace gpuferry::detail {
@@ -104,14 +105,23 @@ class ParquetRecords final : public BatchRecords {
     DecodeStage& front = *stages_.front();
     const bool can_cut = is_decoded(front);
     if (std::optional<DecodeTask> task = claim_task(can_cut ? urgent_stages : max_stages)) {
-      return Piece{record().bytes, std::move(*task)};
+      return Piece{record().bytes, SideTask{std::move(*task)}};
     }
     if (!can_cut) {
       return Piece{};
     }
-    Piece piece = cut(front.wanted.front(), target_bytes);
-    piece.token = FileRows{front.read, std::any_cast<BatchRows>(std::move(piece.token))};
-    if (front.wanted.front().rows.count == 0) {
+    // Whoever asks for whole records may have room for no more.
+    const bool is_exact = target_bytes % record().bytes == 0;
+    const std::size_t max_rows =
+        std::max(target_bytes, is_exact ? record().bytes : largest_piece()) / record().bytes;
+    BatchRows part = front.wanted.front();
+    RowRange& rest = front.wanted.front().rows;
+    const std::int64_t rows = part.rows.count =
+        std::min(rest.count, static_cast<std::int64_t>(max_rows));
+    rest = {rest.first + rows, rest.count - rows};
+    Piece piece{static_cast<std::size_t>(rows) * record().bytes,
+                FileRows{front.read, std::move(part)}};
+    if (rest.count == 0) {
       front.wanted.pop_front();
     }
     if (front.wanted.empty()) {
@@ -122,8 +132,9 @@ class ParquetRecords final : public BatchRecords {
   }
 
   Filled fill(const Piece& piece, std::span<std::byte> target) override {
-    if (const auto* task = std::any_cast<DecodeTask>(&piece.token)) {
-      decode(*task->stage, (*task->stage->lanes)[task->lane]);
+    if (const auto* side = std::any_cast<SideTask>(&piece.token)) {
+      const auto& task = std::any_cast<const DecodeTask&>(side->work);
+      decode(*task.stage, (*task.stage->lanes)[task.lane]);
       return {};
     }
     const auto& [read, rows] = std::any_cast<const FileRows&>(piece.token);

@@ -2,6 +2,7 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
 #include <limits>
 #include <map>
 #include <utility>
@@ -40,12 +41,19 @@ MatchedTables::MatchedTables(std::vector<std::shared_ptr<Dataset>> tables)
     : tables_(std::move(tables)) {
   // Columns of one name match in their order.
   std::map<std::pair<std::string, int>, std::size_t> known;
+  std::vector<Field> previous;
   for (const auto& table : tables_) {
     require_comparable(*tables_.front(), *table);
+    std::vector<Field> fields = table->fields();
+    if (!places_.empty() && std::ranges::equal(fields, previous, {}, &Field::name, &Field::name)) {
+      places_.push_back(places_.back());
+      continue;
+    }
+    previous = std::move(fields);
     std::map<std::string, int> repeats;
     std::vector<std::size_t>& places = places_.emplace_back(names_.size(), absent_field);
     std::size_t place = 0;
-    for (const Field& field : table->fields()) {
+    for (const Field& field : previous) {
       const auto [entry, is_new] =
           known.try_emplace({field.name, repeats[field.name]++}, names_.size());
       if (is_new) {

@@ -255,7 +255,7 @@ JobInput BatchInput::read_records(Job& job, const EpochOrder& epoch_order, std::
     attach_decoder(job, input, csv::encoded_text(*scanned, *record, ranges, memory));
   } else if (job.device().is_gpu()) {
     // Half is left to the windows and groups.
-    decode_pages_on_gpu(job, input, *job_input.dataset, *record, ranges, 2 * inputs);
+    attach_parquet_decoder(job, input, *job_input.dataset, *record, ranges, 2 * inputs);
   }
   return input;
 }

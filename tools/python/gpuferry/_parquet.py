@@ -6,6 +6,7 @@ Arrow C struct.
 
 import functools
 import importlib
+import inspect
 import os
 from collections.abc import Callable
 from typing import Any
@@ -21,6 +22,12 @@ except ImportError as error:
 #: With a buffer, a column is read page by page, and not a row group's worth at once.
 _BUFFER_BYTES = 64 * 1024
 
+_OPTIONS = {"buffer_size": _BUFFER_BYTES, "pre_buffer": False, "page_checksum_verification": True}
+if _extensions := inspect.signature(pq.ParquetFile).parameters.get("arrow_extensions_enabled"):
+    _OPTIONS[_extensions.name] = _extensions.default
+
+_DESCRIPTORS = "/proc/self/fd"
+_HAS_DESCRIPTORS = os.path.isdir(_DESCRIPTORS)
 
 #: Of a batch whose size is not yet known.
 _PROBE_ROWS = 32
@@ -43,53 +50,52 @@ def _longest(batch: Any) -> int:
 
 
 class Reader:
+    """Workers make one for each file, and hold the GIL meanwhile. So it is no `ParquetFile`."""
+
     def __init__(self, descriptor: int, int96_unit: str) -> None:
         # A file of pyarrow's own is read without the GIL, and by several threads at once.
-        path = f"/proc/self/fd/{descriptor}"
-        file = (
-            pa.OSFile(path)
-            if os.path.exists(path)
+        self._file = (
+            pa.OSFile(f"{_DESCRIPTORS}/{descriptor}")
+            if _HAS_DESCRIPTORS
             else os.fdopen(descriptor, "rb", 0, closefd=False)
         )
-        self._open = functools.partial(
-            pq.ParquetFile,
-            file,
-            buffer_size=_BUFFER_BYTES,
-            pre_buffer=False,
-            page_checksum_verification=True,
-            coerce_int96_timestamp_unit=int96_unit,
-        )
-        self._file = self._open()
+        self._int96_unit = int96_unit
+        self._reader = self._open()
         #: Takes the rows of a batch, and lists of row groups and leaves. Workers call it, for whom
         #: a Python frame is costly.
-        self.read = functools.partial(self._file.reader.iter_batches, use_threads=False)
+        self.read = functools.partial(self._reader.iter_batches, use_threads=False)
+
+    def _open(self, **more: Any) -> Any:
+        reader = pq.ParquetReader()
+        reader.open(self._file, coerce_int96_timestamp_unit=self._int96_unit, **_OPTIONS, **more)
+        return reader
 
     def export_schema(self, address: int) -> None:
         # A stored schema hides the entries that were added to the footer alone.
-        schema = self._file.schema_arrow
-        entries = (self._file.metadata.metadata or {}) | (schema.metadata or {})
+        schema = self._reader.schema_arrow
+        entries = (self._reader.metadata.metadata or {}) | (schema.metadata or {})
         entries.pop(b"ARROW:schema", None)
         schema.with_metadata(entries)._export_to_c(address)
 
     def annotation(self, leaf: int) -> str:
-        return str(self._file.schema.column(leaf).logical_type)
+        return str(self._reader.metadata.schema.column(leaf).logical_type)
 
     def longest_repeat(self, group: int, leaf: int) -> int:
-        facts = self._file.metadata.row_group(group).column(leaf)
+        facts = self._reader.metadata.row_group(group).column(leaf)
         if facts.physical_type != "BYTE_ARRAY":
-            return max(int(self._file.schema.column(leaf).length), 8)
+            return max(int(self._reader.metadata.schema.column(leaf).length), 8)
         if "DELTA_BYTE_ARRAY" in facts.encodings:
             return max(map(_longest, self.read(_PROBE_ROWS, [group], [leaf])), default=0)
         if not {"PLAIN_DICTIONARY", "RLE_DICTIONARY"}.intersection(facts.encodings):
             return 0
         # The first batch that has a value comes with the whole dictionary.
-        batches = self._coded.reader.iter_batches(_PROBE_ROWS, [group], [leaf], use_threads=False)
+        batches = self._coded.iter_batches(_PROBE_ROWS, [group], [leaf], use_threads=False)
         return next(filter(None, map(_longest, batches)), 0)
 
     @functools.cached_property
     def _coded(self) -> Any:
         """The file, with its text read as dictionaries."""
-        metadata = self._file.metadata
+        metadata = self._reader.metadata
         return self._open(metadata=metadata, read_dictionary=range(metadata.num_columns))
 
 
