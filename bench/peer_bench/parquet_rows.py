@@ -4,6 +4,7 @@ import functools
 import tempfile
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -98,6 +99,8 @@ class ParquetFiles:
                 bench.peer("polars").from_arrow(whole).write_parquet(path, **options)
             else:
                 parquet.write_table(whole, path, **options)
+            # The writers' small writes leave small folios in the page cache, unlike a copy.
+            Path(path).write_bytes(Path(path).read_bytes())
 
         side_by_side(write, self.paths)
         first = parquet.read_metadata(self.paths[0]).row_group(0)
