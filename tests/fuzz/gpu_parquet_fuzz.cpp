@@ -1,12 +1,7 @@
-#include <algorithm>
-#include <cstdio>
-
-#include "engine/exec/engine_factory.hpp"
-#include "engine/exec/process_state.hpp"
 #include "engine/io/parquet/parquet_metadata.hpp"
 #include "tests/fuzz/harness.hpp"
+#include "tests/fuzz/simulated_gpu.hpp"
 #include "tests/support/parquet_outcome.hpp"
-#include "tests/support/simulated/platform.hpp"
 
 // Compares a simulated GPU's reading of a Parquet file, from its Thrift to its records, with that
 // of Arrow on the CPU device. The GPU may overlook damage in what it does not need, such as a
@@ -17,26 +12,14 @@ namespace {
 
 using namespace testing;
 
-void require_that(bool holds, const std::string& fault) {
-  if (!holds) {
-    std::fputs((fault + "\n").c_str(), stderr);
-    std::abort();
-  }
-}
-
 void compare_devices(const std::shared_ptr<Source>& source) {
-  static const auto platform = std::make_shared<SimulatedPlatform>(SimulatedOptions{});
-  static const auto process = std::make_shared<detail::ProcessState>();
-  static Engine gpu = detail::make_engine(
-      {.device = "cuda", .threads = 1, .device_memory = 4 << 20, .cache_dir = ""}, platform,
-      process);
+  static SimulatedGpu simulated({.device_memory = 4 << 20});
   const TableOutcome expected(engine(), source);
-  const TableOutcome got(gpu, source);
-  require_that(!expected.error.empty() || got.content == expected.content,
-               "the GPU's result differs. " + got.error);
-  for (const std::string& violation : platform->take_violations()) {
-    require_that(false, violation);
+  const TableOutcome got(simulated.engine(), source);
+  if (expected.error.empty() && got.content != expected.content) {
+    require_nothing("the GPU's result differs. " + got.error);
   }
+  simulated.require_no_violation();
 }
 
 }  // namespace

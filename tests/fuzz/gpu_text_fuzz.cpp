@@ -1,12 +1,9 @@
 #include <array>
-#include <cstdio>
 
-#include "engine/exec/engine_factory.hpp"
-#include "engine/exec/process_state.hpp"
 #include "tests/fuzz/harness.hpp"
+#include "tests/fuzz/simulated_gpu.hpp"
 #include "tests/fuzz/text_options.hpp"
 #include "tests/support/emulated_text.hpp"
-#include "tests/support/simulated/platform.hpp"
 #include "tests/support/text_outcome.hpp"
 
 // Compares the kernels that parse text, on the emulated grid, with the host's parser. An input has
@@ -16,13 +13,6 @@ namespace gpuferry::fuzz {
 namespace {
 
 using namespace testing;
-
-void require_nothing(const std::string& fault) {
-  if (!fault.empty()) {
-    std::fputs((fault + "\n").c_str(), stderr);
-    std::abort();
-  }
-}
 
 /// With a text that no sample has vetted, and buffers of their exact sizes.
 void run_bodies(std::string_view text, const TextOptions& options, unsigned cuts) {
@@ -40,10 +30,8 @@ void run_bodies(std::string_view text, const TextOptions& options, unsigned cuts
 }
 
 void run_jobs(std::string_view text, const TextOptions& options, unsigned cuts) {
-  static const auto platform = std::make_shared<SimulatedPlatform>(SimulatedOptions{});
-  static const auto process = std::make_shared<detail::ProcessState>();
-  static Engine gpu = detail::make_engine(
-      {.device = "cuda", .threads = 1, .chunk = 1 << 10, .cache_dir = ""}, platform, process);
+  static SimulatedGpu simulated({.chunk = 1 << 10});
+  Engine& gpu = simulated.engine();
   // A short sample leaves the kernels more to find out.
   const TextFiles files{
       {file_with(text)},
@@ -56,9 +44,7 @@ void run_jobs(std::string_view text, const TextOptions& options, unsigned cuts) 
     require_nothing(difference_of(batches_outcome(gpu, files, batches),
                                   batches_outcome(engine(), files, batches)));
   }
-  for (const std::string& violation : platform->take_violations()) {
-    require_nothing(violation);
-  }
+  simulated.require_no_violation();
 }
 
 }  // namespace
