@@ -1,9 +1,12 @@
 #include "engine/io/parquet/page_codecs.hpp"
 
-#include <zlib.h>
 #include <zstd.h>
 
 #include <memory>
+#include <utility>
+
+#include "engine/io/file/inflater.hpp"
+#include "gpuferry/error.hpp"
 
 namespace gpuferry::detail {
 namespace {
@@ -16,29 +19,42 @@ bool inflate_zstd_page(std::span<const std::byte> in, std::span<std::byte> out) 
 }
 
 /// A page may have several members.
-bool inflate_gzip_page(std::span<const std::byte> in, std::span<std::byte> out) {
-  constexpr int gzip_or_zlib = MAX_WBITS + 32;
-  z_stream stream{};
-  if (inflateInit2(&stream, gzip_or_zlib) != Z_OK) {
-    return false;
-  }
-  const std::unique_ptr<z_stream, decltype(&inflateEnd)> ending(&stream, inflateEnd);
-  stream.next_in = reinterpret_cast<Bytef*>(const_cast<std::byte*>(in.data()));
-  stream.avail_in = static_cast<uInt>(in.size());
-  stream.next_out = reinterpret_cast<Bytef*>(out.data());
-  stream.avail_out = static_cast<uInt>(out.size());
-  while (stream.avail_in != 0) {
-    if (::inflate(&stream, Z_FINISH) != Z_STREAM_END || inflateReset(&stream) != Z_OK) {
+class GzipPage final : public Inflater {
+ public:
+  explicit GzipPage(std::span<const std::byte> in) : Inflater(Wrapper::gzip), rest_(in) {}
+
+  [[nodiscard]] bool fills(std::span<std::byte> out) {
+    try {
+      for (std::byte spare{}; !has_ended();) {
+        const std::size_t bytes = inflate_some(out.empty() ? std::span(&spare, 1) : out);
+        if (bytes > out.size()) {
+          return false;
+        }
+        out = out.subspan(bytes);
+      }
+    } catch (const Error&) {
       return false;
     }
+    return out.empty();
   }
-  return stream.avail_out == 0;
-}
+
+ private:
+  std::optional<std::span<char>> fetch() override {
+    const std::span<const std::byte> bytes = std::exchange(rest_, {});
+    return std::span(reinterpret_cast<char*>(const_cast<std::byte*>(bytes.data())), bytes.size());
+  }
+
+  void throw_fault(const char* /*damage*/, std::int64_t /*position*/) const override {
+    throw Error(ErrorKind::data, "the page is damaged.");
+  }
+
+  std::span<const std::byte> rest_;
+};
 
 }  // namespace
 
 bool inflate_on_host(Codec codec, std::span<const std::byte> in, std::span<std::byte> out) {
-  return codec == Codec::zstd ? inflate_zstd_page(in, out) : inflate_gzip_page(in, out);
+  return codec == Codec::zstd ? inflate_zstd_page(in, out) : GzipPage(in).fills(out);
 }
 
 }  // namespace gpuferry::detail
