@@ -6,6 +6,8 @@
 #include <fstream>
 #include <iterator>
 
+#include "engine/io/parquet/encoded_parquet.hpp"
+#include "engine/io/table/dataset_source.hpp"
 #include "tests/support/parquet_outcome.hpp"
 #include "tests/support/scenario.hpp"
 #include "tests/support/test_data.hpp"
@@ -23,16 +25,47 @@ void require_parquet_module() {
   }
 }
 
-/// Files from pyarrow's and Polars' writers.
-std::vector<std::filesystem::path> write_parquet_samples(const TemporaryFolder& folder, int count,
-                                                         int max_rows) {
+void run_parquet_writer(const std::string& arguments) {
   require_parquet_module();
-  const std::string command = fmt::format("python3 tests/python/parquet_samples.py '{}' {} {}",
-                                          (folder / "").string(), count, max_rows);
   if (std::system("python3 -c 'import pyarrow.parquet'") != 0) {  // NOLINT
     SKIP("there is no Python with pyarrow");
   }
-  REQUIRE(std::system(command.c_str()) == 0);  // NOLINT
+  REQUIRE(std::system(("python3 tests/python/" + arguments).c_str()) == 0);  // NOLINT
+}
+
+std::filesystem::path write_parquet_case(const TemporaryFolder& folder, const std::string& name) {
+  std::filesystem::path path = folder / (name + ".parquet");
+  run_parquet_writer(fmt::format("parquet_cases.py {} '{}'", name, path.string()));
+  return path;
+}
+
+/// For all rows and numeric columns.
+detail::PagePlan page_plan_of(const std::filesystem::path& path) {
+  using namespace detail;
+  const auto table = parquet_dataset(InputFile(path), path, nullptr, nullptr);
+  const std::vector<std::size_t> fields = choose_fields(*table, {});
+  return {
+      std::make_shared<const ParquetRows>(table->parquet_parts(fields), record_of(*table, fields)),
+      std::nullopt, 0};
+}
+
+/// Of the first row group. A chunk that is Arrow's has none.
+std::vector<detail::ChunkPages> first_pages_of(const detail::PagePlan& plan) {
+  const detail::GroupRun& run = plan.runs.front();
+  const detail::InputFile input = plan.footer_of(run).reopen();
+  std::vector<detail::ChunkPages> chunks;
+  for (const detail::ColumnRead& read : plan.columns_of(run)) {
+    chunks.push_back(read_chunk_pages(input.file(), plan.chunk_of(run, read), read.rule, 8 * mib)
+                         .value_or(detail::ChunkPages()));
+  }
+  return chunks;
+}
+
+/// Files from pyarrow's and Polars' writers.
+std::vector<std::filesystem::path> write_parquet_samples(const TemporaryFolder& folder, int count,
+                                                         int max_rows) {
+  run_parquet_writer(
+      fmt::format("parquet_samples.py '{}' {} {}", (folder / "").string(), count, max_rows));
   std::vector<std::filesystem::path> paths;
   paths.reserve(static_cast<std::size_t>(count));
   for (int seed = 0; seed < count; ++seed) {
@@ -186,6 +219,164 @@ TEST_CASE("a damaged page gives Arrow's values or its error", "[parquet]") {
     }
   }
   CHECK(errors > 40);
+}
+
+TEST_CASE("a few cores send pages from a mapping, unless they have checksums", "[parquet]") {
+  const TemporaryFolder folder;
+  Engine cpu({.device = "cpu"});
+  for (const bool has_checksums : {false, true}) {
+    const auto source = open_for_kernels(
+        write_parquet_case(folder, has_checksums ? "large_with_checksums" : "large"));
+    const TableOutcome expected(cpu, source);
+    on_each(gpu_targets(), [&](Rig& rig) {
+      for (const int threads : has_checksums ? std::vector{1} : std::vector{1, 3}) {
+        Engine engine = rig.engine({.threads = threads});
+        const DeviceArray array = engine.upload(source);
+        if (rig.is_simulated() && threads == 1) {
+          const Counters counters = rig.simulated().counters();
+          CHECK((counters.peak_pinned_bytes > counters.pinned_bytes) == !has_checksums);
+        }
+        CHECK((expected.content.ends_with(bytes_of_array(engine, array))));
+        CHECK(array.shape() == Shape{4 * 1'650'000, 2});
+      }
+    });
+  }
+}
+
+TEST_CASE("a Parquet file that shrinks under its mapping is an error", "[parquet]") {
+  const TemporaryFolder folder;
+  const std::filesystem::path path = write_parquet_case(folder, "large");
+  const std::uintmax_t size = std::filesystem::file_size(path);
+  Rig rig(Target::simulated);
+  Engine engine = rig.engine({.threads = 1});
+  // The simulated GPU cannot read a page that a real one would keep, so the cut is a short one.
+  const auto cut_once_registered = [&](const Progress& /*progress*/) {
+    if (rig.simulated().counters().pinned_bytes > 32 * mib) {
+      std::filesystem::resize_file(path, size - 1);
+    }
+  };
+  CHECK(fails_with(ErrorKind::data, "large.parquet is truncated", [&] {
+    std::ignore = engine.upload(open_for_kernels(path), {}, {.progress = cut_once_registered});
+  }));
+  CHECK(rig.simulated().counters().pinned_bytes <= 32 * mib);
+}
+
+TEST_CASE("Arrow decodes a column chunk that kernels do not know, and no other", "[parquet]") {
+  const TemporaryFolder folder;
+  const auto source = open_for_kernels(write_parquet_case(folder, "unknown_chunks"));
+  Engine cpu({.device = "cpu"});
+  const TableOutcome expected(cpu, source);
+  REQUIRE(expected.error.empty());
+  const BatchOptions batches{.batch_size = 700, .shuffle = true, .shuffle_rows = 1000};
+  on_each(gpu_targets(), [&](Rig& rig) {
+    // With the least host memory, the cells of only one row group fit at a time.
+    for (const EngineOptions& options :
+         {EngineOptions{.threads = 4}, EngineOptions{.threads = 1, .host_memory = 2 * mib},
+          EngineOptions{.threads = 3, .host_memory = 2 * mib, .device_memory = mib}}) {
+      Engine engine = rig.engine(options);
+      const TableOutcome got(engine, source);
+      CHECK((got.content == expected.content));
+      CHECK(got.report.host_blocks == 4 * 6 * 3);
+      CHECK(got.report.gpu_blocks == 4 * 6 * 3);
+      CHECK((bytes_of_epoch(engine, source, batches) == bytes_of_epoch(cpu, source, batches)));
+      const NormalizeOptions minmax{.dtype = DType::float32};
+      CHECK((bytes_of_array(cpu, engine.normalize(source, minmax).host()) ==
+             bytes_of_array(cpu, cpu.normalize(source, minmax).host())));
+      CHECK(holds_nothing(engine));
+    }
+    Engine tight = rig.engine({.host_memory = mib});
+    const TableOutcome whole(tight, source);
+    CHECK((whole.content == expected.content));
+    CHECK(whole.report.gpu_blocks == 0);
+  });
+}
+
+TEST_CASE("a damaged chunk that is Arrow's gives the CPU device's error", "[parquet]") {
+  const TemporaryFolder folder;
+  const auto source = gpuferry::open(write_parquet_case(folder, "damaged_unknown_chunk"));
+  Engine cpu({.device = "cpu"});
+  on_each(gpu_targets(), [&](Rig& rig) {
+    Engine engine = rig.engine();
+    const std::string error = TableOutcome(engine, source).error;
+    CHECK(error.find("the column \"b\" of row group 1") != std::string::npos);
+    CHECK(error == TableOutcome(cpu, source).error);
+  });
+}
+
+TEST_CASE("GPUs that share a job leave it to Arrow if it has chunks for Arrow", "[parquet]") {
+  const TemporaryFolder folder;
+  const auto source = gpuferry::open(write_parquet_case(folder, "unknown_chunks"));
+  Rig rig(Target::simulated, {.gpus = 2});
+  RunReport report;
+  std::ignore = rig.engine({.device = "cuda:0"}).stats(source, {}, {.report = &report});
+  CHECK(report.gpu_blocks != 0);
+  std::ignore =
+      rig.engine({.device = "cuda:0,1", .chunk = 100 * kib}).stats(source, {}, {.report = &report});
+  CHECK(report.gpu_blocks == 0);
+}
+
+TEST_CASE("Arrow takes ever more row groups where flags keep coming", "[parquet]") {
+  const TemporaryFolder folder;
+  const auto source = gpuferry::open(write_parquet_case(folder, "flagged_start"));
+  Engine cpu({.device = "cpu"});
+  on_each(gpu_targets(), [&](Rig& rig) {
+    Engine engine = rig.engine({.device_memory = 4 * mib});  // A batch has one row group.
+    const TableOutcome got(engine, source);
+    CHECK((got.content == TableOutcome(cpu, source).content));
+    CHECK(got.report.host_blocks == 2 * (1 + 2 + 4));
+  });
+}
+
+TEST_CASE("pages whose writer is known to mislabel them are Arrow's", "[parquet]") {
+  const TemporaryFolder folder;
+  const std::filesystem::path path = write_parquet_case(folder, "old_writer");
+  CHECK(first_pages_of(page_plan_of(path)).front().pages.empty());
+}
+
+TEST_CASE("a row group that is mostly dictionaries may take all of the decoder's memory",
+          "[parquet]") {
+  const TemporaryFolder folder;
+  const auto source = gpuferry::open(write_parquet_case(folder, "wide_dictionaries"));
+  Engine cpu({.device = "cpu"});
+  on_each(gpu_targets(), [&](Rig& rig) {
+    Engine engine = rig.engine({.device_memory = 12 * mib});
+    const TableOutcome got(engine, source);
+    CHECK((got.content == TableOutcome(cpu, source).content));
+    CHECK(got.report.gpu_blocks == 100);
+  });
+}
+
+TEST_CASE("small chunks get a ring that suits their sum, and literals need no inflating",
+          "[parquet]") {
+  const TemporaryFolder folder;
+  const std::filesystem::path path = write_parquet_case(folder, "wide_dictionaries");
+  const detail::PagePlan plan = page_plan_of(path);
+  const auto table = detail::parquet_dataset(detail::InputFile(path), path, nullptr, nullptr);
+  const auto encoded =
+      encoded_parquet(*table, plan.rows->record, {}, {64 * mib, 32 * mib, 64 * mib});
+  CHECK(encoded->min_ring_bytes() >= std::filesystem::file_size(path));
+  const std::optional<detail::StoredPage> dictionary = first_pages_of(plan).front().dictionary;
+  CHECK((dictionary && !dictionary->is_compressed && dictionary->stored_bytes == 8000));
+}
+
+TEST_CASE("a batch takes no more of a GPU's memory than was counted for it", "[parquet]") {
+  const TemporaryFolder folder;
+  std::vector<std::filesystem::path> paths = write_parquet_samples(folder, 40, 8000);
+  paths.push_back(write_parquet_case(folder, "wide_codes"));
+  Dice dice(4);
+  for (const std::filesystem::path& path : paths) {
+    INFO(path.filename());
+    const detail::PagePlan plan = page_plan_of(path);
+    const std::vector<detail::ChunkPages> chunks = first_pages_of(plan);
+    const std::int64_t rows = plan.runs.front().rows.count;
+    for (const std::int64_t first : {std::int64_t{0}, dice.between(0, rows - 1)}) {
+      detail::PageBatch batch(plan);
+      batch.add({.position = first, .rows = rows - first}, chunks, first);
+      batch.close();
+      CHECK(batch.wire_bytes() + batch.scratch_bytes() + batch.column_bytes() <=
+            device_bytes_for(plan, plan.runs.front(), chunks, {first, rows - first}));
+    }
+  }
 }
 
 }  // namespace

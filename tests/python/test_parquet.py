@@ -587,3 +587,27 @@ def test_the_row_groups_of_a_wide_table_do_not_shrink_with_the_budget(tmp_path):
     with gf.Engine("cpu", host_memory="8MiB") as engine:
         engine.download(np.zeros((1000, 500)), out=tmp_path / "out.parquet")
     assert pq.read_metadata(tmp_path / "out.parquet").num_row_groups == 1
+
+
+def test_many_files_keep_their_order_and_name_the_first_fault(tmp_path):
+    for index in range(100):
+        columns = {"a": [index], "b": [-index]}
+        names = ["b", "a"] if index % 7 == 3 else ["a", "b"]
+        pq.write_table(pa.table(columns).select(names), tmp_path / f"{index:03}.parquet")
+    assert gf.download(tmp_path, device="cpu").tolist() == [[i, -i] for i in range(100)]
+    for index in (91, 40, 41):
+        path = tmp_path / f"{index:03}.parquet"
+        path.write_bytes(path.read_bytes()[:-1])
+    with pytest.raises(ValueError, match=r"040\.parquet is truncated"):
+        gf.open(tmp_path)
+
+
+@pytest.mark.parametrize("width", [1, 13, 1500])
+@pytest.mark.parametrize("chunk", [100, 50_001, 2**23])
+def test_records_fill_chunks_of_any_size(tmp_path, width, chunk):
+    values = np.random.default_rng(0).random((300_000 // (width + 40), width))
+    columns = {f"c{index}": column for index, column in enumerate(values.T)}
+    pq.write_table(pa.table(columns), tmp_path / "t.parquet", row_group_size=len(values) // 3 + 1)
+    with gf.Engine("cpu", chunk=chunk) as engine:
+        assert_same(engine.download(tmp_path / "t.parquet"), values)
+        np.testing.assert_allclose(engine.stats(tmp_path / "t.parquet").mean, values.mean(0))

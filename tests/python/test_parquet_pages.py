@@ -47,7 +47,8 @@ def test_kernels_give_arrows_bits(
     expected = cpu.download([path] * 4)
     assert_same_bits(gpu.download(gpu.upload([path] * 4) if seed % 2 else [path] * 4), expected)
     if seed % 2 == 0:
-        assert blocks() == (4 * pq.read_metadata(path).num_row_groups, 0)
+        footer = pq.read_metadata(path)
+        assert blocks() == (4 * footer.num_row_groups * footer.num_columns, 0)
 
 
 def test_row_groups_larger_than_the_budget_are_cut(cpu: gf.Engine, tmp_path: Path) -> None:
@@ -57,7 +58,7 @@ def test_row_groups_larger_than_the_budget_are_cut(cpu: gf.Engine, tmp_path: Pat
     pq.write_table(table, path, data_page_size=20_000)
     with gf.Engine("cuda", device_memory="24MiB") as small:
         got = small.download(path)
-        assert blocks() == (1, 0)
+        assert blocks() == (4, 0)
         assert_same_bits(got, cpu.download(path))
         scaled = small.download(small.normalize(path, "minmax", to="device"))
         np.testing.assert_allclose(scaled, cpu.normalize(path, "minmax"), atol=1e-6)

@@ -30,6 +30,11 @@ struct PageEstimate {
         const double bytes = std::max(static_cast<double>(chunk.bytes), 0.0) + page_size;
         const double cells = count * read.rule.cell_bytes;
         values += count;
+        if (!plan.suits_kernels(run, read)) {
+          batch_bytes += 2 * cells;
+          column_bytes += cells + page_size;
+          continue;
+        }
         batch_bytes += (3 * bytes) + cells + (4 * count);
         // A code takes one byte, or up to twice its bits.
         column_bytes += std::min(cells + bytes, std::max(count, 2 * bytes) + (count / 4));
@@ -53,15 +58,17 @@ class EncodedParquet final : public EncodedSource {
  public:
   EncodedParquet(PagePlan plan, const PageBudget& budget, std::size_t column_bytes)
       : state_{.plan = std::move(plan), .budget = budget}, column_bytes_(column_bytes) {
-    state_.needed_arrow = std::vector<std::atomic<bool>>(state_.plan.runs.size());
-    for (std::size_t run = 0; run < state_.plan.runs.size(); ++run) {
-      state_.needed_arrow[run] = !state_.plan.runs[run].suits_kernels;
+    state_.arrow_chunks = std::vector<std::atomic<std::size_t>>(state_.plan.runs.size());
+    for (std::size_t index = 0; const GroupRun& run : state_.plan.runs) {
+      const std::size_t chunks = state_.plan.columns_of(run).size();
+      chunks_ += chunks;
+      state_.arrow_chunks[index++] = chunks - run.kernel_chunks;
     }
   }
 
   [[nodiscard]] BlockCounts blocks() const override {
-    const std::size_t on_host = state_.runs_for_arrow();
-    return {state_.needed_arrow.size() - on_host, on_host};
+    const std::size_t on_host = state_.chunks_for_arrow();
+    return {chunks_ - on_host, on_host};
   }
 
   [[nodiscard]] std::size_t memory_bytes() const override { return state_.budget.device_bytes; }
@@ -91,6 +98,7 @@ class EncodedParquet final : public EncodedSource {
  private:
   PageState state_;
   std::size_t column_bytes_;
+  std::size_t chunks_ = 0;
 };
 
 }  // namespace
@@ -105,7 +113,8 @@ std::shared_ptr<EncodedSource> encoded_parquet(const Dataset& dataset, const Rec
   if (parts.empty() || limits.device_bytes < min_page_memory || max_ring < min_ring) {
     return nullptr;
   }
-  PagePlan plan(std::make_shared<const ParquetRows>(std::move(parts), record), ranges);
+  const std::size_t cell_bytes = limits.arrow_bytes / 2;
+  PagePlan plan(std::make_shared<const ParquetRows>(std::move(parts), record), ranges, cell_bytes);
   const PageEstimate estimate(plan);
   if (estimate.values < min_values_for_gpu) {
     return nullptr;
@@ -113,7 +122,7 @@ std::shared_ptr<EncodedSource> encoded_parquet(const Dataset& dataset, const Rec
   const PageBudget budget{
       size_within((2 * estimate.batch_bytes) + mib, std::min(limits.device_bytes, max_page_memory)),
       size_within(std::max(estimate.batch_bytes / 2, static_cast<double>(min_ring)), max_ring),
-      limits.arrow_bytes};
+      limits.arrow_bytes - cell_bytes, cell_bytes};
   const auto column_bytes = static_cast<std::size_t>(std::min(estimate.column_bytes, 0x1p56));
   return std::make_shared<EncodedParquet>(std::move(plan), budget, column_bytes);
 }

@@ -123,6 +123,10 @@ std::size_t device_bytes_for(const PagePlan& plan, const GroupRun& run,
   std::size_t bytes = (plan.cells.size() * 2 * sizeof(CellPlace)) + page_size;
   for (std::size_t column = 0; column < chunks.size(); ++column) {
     const ColumnRead& read = plan.columns_of(run)[column];
+    if (chunks[column].pages.empty()) {
+      bytes += (2 * read.cell_bytes_in(rows.count)) + for_a_page;
+      continue;
+    }
     const ColumnChunk& chunk = plan.chunk_of(run, read);
     const auto add = [&](std::span<const StoredPage> pages, std::size_t value_bytes) {
       if (pages.empty()) {
@@ -131,11 +135,10 @@ std::size_t device_bytes_for(const PagePlan& plan, const GroupRun& run,
       const auto inflated =
           static_cast<std::size_t>(pages.back().inflated_before + pages.back().inflated_bytes() -
                                    pages.front().inflated_before);
-      bytes += file_bytes_of(pages) + (file_bytes_of(pages) / gap_share) +
-               (values_in(pages) * value_bytes) +
-               (inflated * (chunk.codec == Codec::zstd ? 2 : 1)) +
-               (inflated / snappy_fragment * sizeof(CompressedPage)) +
-               ((pages.size() + 1) * for_a_page);
+      bytes +=
+          file_bytes_of(pages) + (file_bytes_of(pages) / gap_share) +
+          (values_in(pages) * value_bytes) + (inflated * (chunk.codec == Codec::zstd ? 2 : 1)) +
+          (inflated / snappy_fragment * sizeof(CompressedPage)) + ((pages.size() + 1) * for_a_page);
     };
     const std::size_t slot_bytes = may_have_nulls(chunk, read.rule) ? 4 : 0;
     const PagesOfRows pages(chunks[column], read.rule, rows);
@@ -164,6 +167,9 @@ void PageBatch::find_ranges(const GroupRun& run, std::span<const ChunkPages> chu
                             RowRange rows) {
   ranges_.clear();
   for (std::size_t column = 0; column < chunks.size(); ++column) {
+    if (chunks[column].cells) {
+      continue;
+    }
     const PagesOfRows of_rows(chunks[column], plan_.columns_of(run)[column].rule, rows);
     for (const std::span pages : {of_rows.dictionary, of_rows.coded, of_rows.plain}) {
       for (bool goes_on = false; const StoredPage& page : pages) {
@@ -271,6 +277,15 @@ void PageBatch::add_column(const ColumnChunk& chunk, const LeafRule& rule, const
   columns_.push_back(column);
 }
 
+/// The rows count from the run's first.
+void PageBatch::add_cells(const ColumnRead& read, const ChunkPages& chunk, RowRange rows) {
+  const std::size_t bytes = read.cell_bytes_in(rows.count);
+  const std::uint32_t out = take_room(column_bytes_, bytes);
+  const Extent extent{.table = chunk.cells.get() + read.cell_bytes_in(rows.first)};
+  arrow_cells_.push_back({chunk.cells, add_extent(extent, bytes), out, bytes});
+  columns_.push_back({.cells = out, .width = read.rule.width});
+}
+
 void PageBatch::add(RowSpan span, std::span<const ChunkPages> chunks, std::int64_t first_row) {
   if (!span.is_arrows) {
     const GroupRun& run = plan_.runs[span.run];
@@ -284,7 +299,12 @@ void PageBatch::add(RowSpan span, std::span<const ChunkPages> chunks, std::int64
     place_ranges();
     for (std::size_t column = 0; column < chunks.size(); ++column) {
       const ColumnRead& read = plan_.columns_of(run)[column];
-      add_column(plan_.chunk_of(run, read), read.rule, chunks[column], {first_row, span.rows});
+      if (chunks[column].cells) {
+        add_cells(read, chunks[column], {span.position - run.position, span.rows});
+        ++span.arrow_chunks;
+      } else {
+        add_column(plan_.chunk_of(run, read), read.rule, chunks[column], {first_row, span.rows});
+      }
     }
   }
   decoded_.spans.push_back(span);
@@ -383,6 +403,9 @@ void PageBatch::decode(Device& device, Stream stream, std::byte* wire, std::byte
   const auto own_flags = table_at<std::uint8_t>(wire, at_.flags, spans());
   std::byte* tables = columns + kept_tables_;
   device.copy(tables, wire + at_.cells, wire_bytes() - at_.cells, Direction::on_device, stream);
+  for (const ArrowCells& cells : arrow_cells_) {
+    device.copy(columns + cells.out, wire + cells.place, cells.bytes, Direction::on_device, stream);
+  }
   const auto inflate = [&](PageCodec codec, std::uint32_t offset, std::size_t count) {
     if (count != 0) {
       inflate_pages(

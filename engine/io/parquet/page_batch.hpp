@@ -24,6 +24,7 @@ struct RowSpan {
   std::int64_t position = 0;  ///< Among the rows that are read.
   std::int64_t rows = 0;
   bool is_arrows = false;
+  std::size_t arrow_chunks = 0;  ///< Else: those that Arrow has decoded beside the kernels.
   std::uint32_t first_tile = 0;  ///< As in `DecodedRows`.
 
   [[nodiscard]] std::int64_t end() const { return position + rows; }
@@ -54,8 +55,8 @@ class PageBatch {
 
   explicit PageBatch(const PagePlan& plan) : plan_(plan) {}
 
-  /// `chunks` has the pages of each of the run's columns, and is not used for a span of Arrow's.
-  /// `first_row` is the span's, in its row group.
+  /// `chunks` has the pages or the cells of each of the run's columns, and is not used for a span
+  /// of Arrow's. `first_row` is the span's, in its row group.
   void add(RowSpan span, std::span<const ChunkPages> chunks, std::int64_t first_row);
   void close();
 
@@ -84,7 +85,7 @@ class PageBatch {
 
  private:
   /// What a segment of the wire holds: bytes of a file, one page that a worker checks or inflates,
-  /// or else a table.
+  /// or else a table or Arrow's cells.
   struct Extent {
     const ParquetFooter* footer = nullptr;
     std::int64_t offset = 0;
@@ -101,6 +102,14 @@ class PageBatch {
     std::uint32_t place = 0;  ///< On the wire.
   };
 
+  /// What Arrow has decoded crosses on the wire, and is then copied among the columns.
+  struct ArrowCells {
+    std::shared_ptr<const std::byte> owner;
+    std::uint32_t place;
+    std::uint32_t out;
+    std::size_t bytes;
+  };
+
   std::uint32_t add_extent(const Extent& extent, std::size_t bytes);
   template <class T>
   std::uint32_t add_table(const std::vector<T>& table);
@@ -108,6 +117,7 @@ class PageBatch {
   void place_ranges();
   [[nodiscard]] std::uint32_t place_page(const StoredPage& page, Codec codec);
   [[nodiscard]] std::shared_ptr<const InputFile> open(const ParquetFooter& footer);
+  void add_cells(const ColumnRead& read, const ChunkPages& chunk, RowRange rows);
   void add_column(const ColumnChunk& chunk, const LeafRule& rule, const ChunkPages& pages,
                   RowRange rows);
   void add_pages(const ColumnChunk& chunk, std::span<const StoredPage> pages, EncodedPage form);
@@ -116,6 +126,7 @@ class PageBatch {
   DecodedBatch decoded_;
   SegmentList wire_{cache_line};
   std::vector<Extent> extents_;  ///< For each segment.
+  std::vector<ArrowCells> arrow_cells_;
   std::size_t scratch_bytes_ = 0;
   std::size_t column_bytes_ = 0;
   std::uint32_t tiles_ = 0;

@@ -38,8 +38,9 @@ PageBatcher::RunPages* PageBatcher::run_with_work() {
       return nullptr;
     }
     const GroupRun& run = plan_.runs[next_run_++];
-    RunPages& added = ahead_.emplace_back(RunPages{.run = run, .is_arrows = !run.suits_kernels});
-    if (run.suits_kernels) {
+    RunPages& added =
+        ahead_.emplace_back(RunPages{.run = run, .is_arrows = run.kernel_chunks == 0});
+    if (!added.is_arrows) {
       added.chunks.resize(plan_.columns_of(run).size());
       ahead_bytes_ += run.stored_bytes;
     }
@@ -68,21 +69,88 @@ bool PageBatcher::read_headers() {
 
   const TraceRange range("page headers");
   const InputFile input = plan_.footer_of(run).reopen();
-  bool is_arrows = false;
-  for (std::size_t column = first; column < end && !is_arrows; ++column) {
-    std::optional<ChunkPages> chunk =
-        read_chunk_pages(input.file(), plan_.chunk_of(run, reads[column]), reads[column].rule,
-                         budget_.ring_bytes / 2);
-    is_arrows = !chunk;
-    pages->chunks[column] = std::move(chunk).value_or(ChunkPages());
+  for (std::size_t column = first; column < end; ++column) {
+    if (const ColumnRead& read = reads[column]; plan_.suits_kernels(run, read)) {
+      pages->chunks[column] = read_chunk_pages(input.file(), plan_.chunk_of(run, read), read.rule,
+                                               budget_.ring_bytes / 2)
+                                  .value_or(ChunkPages());
+    }
   }
   lock.lock();
-  pages->is_arrows = pages->is_arrows || is_arrows;
   pages->finished += end - first;
+  if (pages->finished == reads.size()) {
+    list_chunks_for_arrow(*pages);
+  }
   return true;
 }
 
-const PageBatcher::RunPages* PageBatcher::finished_run() {
+void PageBatcher::list_chunks_for_arrow(RunPages& pages) {
+  std::vector<std::size_t> columns;
+  std::size_t bytes = 0;
+  for (std::size_t column = 0; column < pages.chunks.size() && bytes <= budget_.cell_bytes;
+       ++column) {
+    if (pages.chunks[column].pages.empty()) {
+      columns.push_back(column);
+      bytes += plan_.columns_of(pages.run)[column].cell_bytes_in(pages.run.rows.count);
+    }
+  }
+  pages.is_arrows = columns.size() == pages.chunks.size() || bytes > budget_.cell_bytes;
+  if (!pages.is_arrows) {
+    pages.cell_bytes = bytes;
+    unclaimed_chunks_ += pages.undecoded = columns.size();
+    pages.for_arrow = std::move(columns);
+  }
+}
+
+PageBatcher::RunPages* PageBatcher::run_for_arrow() {
+  const auto found = std::ranges::find_if(ahead_, [](const RunPages& pages) {
+    return pages.finished != pages.chunks.size() || !pages.for_arrow.empty();
+  });
+  if (found == ahead_.end() || found->for_arrow.empty()) {
+    return nullptr;
+  }
+  if (const std::size_t bytes = found->cell_bytes; !found->room) {
+    if (held_cell_bytes_ + bytes > budget_.cell_bytes) {
+      return nullptr;
+    }
+    held_cell_bytes_ += bytes;
+    found->room = {this, [bytes](PageBatcher* batcher) { batcher->held_cell_bytes_ -= bytes; }};
+  }
+  return &*found;
+}
+
+// Where Arrow refuses a chunk, it gets the whole run, so that the error is the CPU device's.
+bool PageBatcher::decode_chunk() {
+  if (unclaimed_chunks_.load(std::memory_order_relaxed) == 0) {
+    return false;
+  }
+  std::unique_lock lock(mutex_, std::try_to_lock);
+  RunPages* pages = lock ? run_for_arrow() : nullptr;
+  if (pages == nullptr) {
+    return false;
+  }
+  const std::size_t column = pages->for_arrow.back();
+  pages->for_arrow.pop_back();
+  --unclaimed_chunks_;
+  lock.unlock();
+
+  const ColumnRead& read = plan_.columns_of(pages->run)[column];
+  const auto held = std::make_shared<std::pair<std::shared_ptr<void>, std::vector<std::byte>>>(
+      pages->room, read.cell_bytes_in(pages->run.rows.count));
+  const bool is_decoded = arrow_.decode(pages->run, read, held->second);
+  lock.lock();
+  pages->chunks[column].cells = {held, held->second.data()};
+  pages->is_arrows = pages->is_arrows || !is_decoded;
+  --pages->undecoded;
+  return true;
+}
+
+bool PageBatcher::is_done(const RunPages& pages) {
+  const std::scoped_lock lock(mutex_);
+  return pages.undecoded == 0;
+}
+
+const PageBatcher::RunPages* PageBatcher::run_with_headers() {
   const std::scoped_lock lock(mutex_);
   return !ahead_.empty() && ahead_.front().finished == ahead_.front().chunks.size()
              ? &ahead_.front()
@@ -104,8 +172,7 @@ std::int64_t PageBatcher::rows_that_fit(const RunPages& pages, RowRange rows) co
 
 bool PageBatcher::try_add_span(const RunPages& pages) {
   const GroupRun& run = pages.run;
-  const RowRange rest{run.rows.first - plan_.rows->starts[run.group] + (position_ - run.position),
-                      run.end() - position_};
+  const RowRange rest{plan_.first_row_of(run) + (position_ - run.position), run.end() - position_};
   const std::int64_t rows = pages.is_arrows ? 0 : rows_that_fit(pages, rest);
   const std::size_t bytes =
       rows == 0 ? 0 : device_bytes_for(plan_, run, pages.chunks, {rest.first, rows});
@@ -115,6 +182,7 @@ bool PageBatcher::try_add_span(const RunPages& pages) {
   const RowSpan span{run_, position_, rows == 0 ? rest.count : rows, rows == 0};
   batch_->add(span, pages.chunks, rest.first);
   batch_bytes_ += bytes;
+  batch_cell_bytes_ += pages.cell_bytes;
   position_ = span.end();
   if (position_ == run.end()) {
     ++run_;
@@ -132,12 +200,16 @@ std::unique_ptr<PageBatch> PageBatcher::next() {
   }
   if (!batch_) {
     batch_ = std::make_unique<PageBatch>(plan_);
-    batch_bytes_ = 0;
+    batch_bytes_ = batch_cell_bytes_ = 0;
   }
   while (!has_ended() && batch_->wire_bytes() < batch_wire_bytes &&
          batch_->spans() < PageBatch::max_spans) {
-    const RunPages* pages = finished_run();
-    if (pages == nullptr) {
+    const RunPages* pages = run_with_headers();
+    // Its cells would wait for ever for the room that this batch holds.
+    if (pages != nullptr && batch_cell_bytes_ + pages->cell_bytes > budget_.cell_bytes) {
+      break;
+    }
+    if (pages == nullptr || !is_done(*pages)) {
       return nullptr;
     }
     if (!try_add_span(*pages)) {

@@ -106,7 +106,7 @@ bool PageDecoder::fill() {
       return true;
     }
   }
-  return ring_writer_.fill_one() || batcher_.read_headers();
+  return ring_writer_.fill_one() || batcher_.work();
 }
 
 // Only the latest batch can have bytes that are yet to be cut.
@@ -198,6 +198,12 @@ const DecodedBatch* PageDecoder::batch_at(std::int64_t position) {
       }
       lane_.device.declare({batch.flags, batch.pages->spans()}, HostAccess::read);
       batch.decoded = batch.pages->finish(batch.flags);
+      for (const RowSpan& span : batch.decoded.spans) {
+        std::atomic<std::size_t>& count = state_.arrow_chunks[span.run];
+        for (std::size_t seen = count; seen < span.arrow_chunks;) {
+          count.compare_exchange_weak(seen, span.arrow_chunks);
+        }
+      }
       lane_.events.wait(stream_, batch.ready);
       if (batch.is_kept) {
         state_.kept_batches.push_back(batch.decoded);
@@ -227,7 +233,7 @@ void PageDecoder::start_arrow(const DecodedBatch& batch, std::int64_t position) 
     const GroupRun& run = plan.runs[index];
     const std::int64_t skipped = std::max<std::int64_t>(position - run.position, 0);
     ranges.push_back({run.rows.first + skipped, run.rows.count - skipped});
-    state_.needed_arrow[index] = true;
+    state_.arrow_chunks[index] = plan.columns_of(run).size();
   }
   // Its largest piece is then no more than its ring.
   const std::size_t memory = std::min(state_.budget.arrow_bytes, 32 * arrow_ring_.size());

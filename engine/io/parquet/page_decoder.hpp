@@ -1,12 +1,12 @@
 #pragma once
 
-#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
 #include <deque>
 #include <memory>
 #include <mutex>
+#include <numeric>
 #include <optional>
 #include <span>
 #include <vector>
@@ -23,8 +23,8 @@ struct PageState {
   PagePlan plan;
   PageBudget budget{};
 
-  /// For each run: whether Arrow has had to decode some of it.
-  std::vector<std::atomic<bool>> needed_arrow{};
+  /// For each run: the column chunks of which Arrow has had to decode some rows.
+  std::vector<std::atomic<std::size_t>> arrow_chunks{};
 
   /// Device memory in which the first pass leaves the first batches' columns for the later ones.
   KeptMemory kept{};
@@ -34,8 +34,8 @@ struct PageState {
     return kept_batches.empty() ? 0 : kept_batches.back().spans.back().end();
   }
 
-  [[nodiscard]] std::size_t runs_for_arrow() const {
-    return static_cast<std::size_t>(std::count(needed_arrow.begin(), needed_arrow.end(), true));
+  [[nodiscard]] std::size_t chunks_for_arrow() const {
+    return std::accumulate(arrow_chunks.begin(), arrow_chunks.end(), std::size_t{0});
   }
 };
 
@@ -126,7 +126,7 @@ class PageDecoder final : public Decoder, private SerialSource {
   std::size_t slice_bytes_;
   Ring device_ring_;
   PageBatcher batcher_;
-  bool needs_workers_ = !batcher_.has_ended() || state_.runs_for_arrow() != 0;
+  bool needs_workers_ = !batcher_.has_ended() || state_.chunks_for_arrow() != 0;
 
   std::mutex mutex_;  ///< For the list of batches, and for `arrow_` where workers read it.
   std::deque<Batch> batches_;

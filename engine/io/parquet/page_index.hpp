@@ -2,6 +2,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <optional>
 #include <vector>
 
@@ -41,6 +42,9 @@ struct StoredPage {
 struct ChunkPages {
   std::optional<StoredPage> dictionary;
   std::vector<StoredPage> pages;
+
+  /// In place of any pages, for a chunk that Arrow has decoded: the cells of its run's rows.
+  std::shared_ptr<std::byte> cells{};
 };
 
 /// Reads the headers of a chunk that lies in the file. Unset if one is malformed, or is not for the

@@ -75,8 +75,9 @@ std::uint64_t missing_cell(DType dtype) {
   });
 }
 
-/// Unset unless the column is numbers or one list of them, in a form that the kernels know.
-std::optional<LeafRule> leaf_rule(const ParquetFooter& footer, std::size_t column, DType dtype) {
+/// The kernels know numbers and one list of them, in most forms.
+ColumnRead column_read(const ParquetFooter& footer, std::size_t field, DType dtype) {
+  const auto [column, element] = footer.table->places[field];
   const ArrowType& type = footer.table->columns[column];
   const ParquetLeaf& leaf =
       footer.metadata.leaves[static_cast<std::size_t>(footer.first_leaves[column])];
@@ -94,10 +95,9 @@ std::optional<LeafRule> leaf_rule(const ParquetFooter& footer, std::size_t colum
                         leaf.max_definition <= (is_list ? 3 : 1) &&
                         common_dtype(number.dtype, dtype) == dtype && dtype != DType::bfloat16 &&
                         describe_values(number, leaf, rule);
-  return is_known ? std::optional(rule) : std::nullopt;
+  return {column, field - static_cast<std::size_t>(element), rule, is_known};
 }
 
-/// None if a column is not for the kernels.
 std::vector<ColumnRead> column_reads(const ParquetPart& part, const Record& record,
                                      std::vector<CellPlace>& cells) {
   std::vector<ColumnRead> reads;
@@ -107,11 +107,7 @@ std::vector<ColumnRead> column_reads(const ParquetPart& part, const Record& reco
     const FieldPlace place = part.footer->table->places[part.fields[index]];
     const auto [entry, is_new] = known.try_emplace({place.column, cell.dtype}, reads.size());
     if (is_new) {
-      const std::optional<LeafRule> rule = leaf_rule(*part.footer, place.column, cell.dtype);
-      if (!rule) {
-        return {};
-      }
-      reads.push_back({place.column, *rule});
+      reads.push_back(column_read(*part.footer, part.fields[index], cell.dtype));
     }
     cells.push_back(
         {static_cast<std::uint32_t>(entry->second), static_cast<std::uint32_t>(place.element),
@@ -120,18 +116,21 @@ std::vector<ColumnRead> column_reads(const ParquetPart& part, const Record& reco
   return reads;
 }
 
-/// A list that is null has one value in place of its width, so the count tells.
-bool chunk_suits_kernels(const ColumnChunk& chunk, std::int64_t values, std::int64_t file_bytes) {
-  const bool is_known = chunk.codec == Codec::none || chunk.codec == Codec::snappy ||
-                        chunk.codec == Codec::gzip || chunk.codec == Codec::zstd;
-  return is_known && chunk.values == values && chunk.offset >= 0 && chunk.stored_bytes >= 0 &&
-         chunk.offset <= file_bytes - chunk.stored_bytes;
-}
-
 }  // namespace
 
+// A list that is null has one value in place of its width, so the count tells.
+bool PagePlan::suits_kernels(const GroupRun& run, const ColumnRead& read) const {
+  const ColumnChunk& chunk = chunk_of(run, read);
+  const std::int64_t length = rows->starts[run.group + 1] - rows->starts[run.group];
+  const bool knows_codec = chunk.codec == Codec::none || chunk.codec == Codec::snappy ||
+                           chunk.codec == Codec::gzip || chunk.codec == Codec::zstd;
+  return read.is_known && knows_codec && chunk.values == length * read.rule.width &&
+         chunk.offset >= 0 && chunk.stored_bytes >= 0 &&
+         chunk.offset <= footer_of(run).status.st_size - chunk.stored_bytes;
+}
+
 PagePlan::PagePlan(std::shared_ptr<const ParquetRows> files,
-                   const std::optional<std::vector<RowRange>>& ranges)
+                   const std::optional<std::vector<RowRange>>& ranges, std::size_t max_cell_bytes)
     : rows(std::move(files)) {
   const ParquetPart* previous = nullptr;
   for (const ParquetPart& part : rows->parts) {
@@ -143,10 +142,12 @@ PagePlan::PagePlan(std::shared_ptr<const ParquetRows> files,
     }
     std::vector<CellPlace> own;
     std::vector<ColumnRead>& reads = columns.emplace_back(column_reads(part, rows->record, own));
-    if (!reads.empty() && cells.empty()) {
+    if (cells.empty() && std::ranges::any_of(reads, &ColumnRead::is_known)) {
       cells = std::move(own);
     } else if (own != cells) {
-      reads.clear();
+      for (ColumnRead& read : reads) {
+        read.is_known = false;
+      }
     }
   }
   RangeCursor cursor(ranges, rows->starts.back());
@@ -155,15 +156,17 @@ PagePlan::PagePlan(std::shared_ptr<const ParquetRows> files,
     GroupRun run{group,
                  {*row, cursor.take_until(rows->starts[group + 1])},
                  runs.empty() ? 0 : runs.back().end()};
-    const std::int64_t length = rows->starts[group + 1] - rows->starts[group];
-    run.suits_kernels = !columns_of(run).empty() &&
-                        std::ranges::all_of(columns_of(run), [&](const ColumnRead& read) {
-                          return chunk_suits_kernels(chunk_of(run, read), length * read.rule.width,
-                                                     footer_of(run).status.st_size);
-                        });
+    std::size_t cell_bytes = 0;
     for (const ColumnRead& read : columns_of(run)) {
-      run.stored_bytes +=
-          run.suits_kernels ? static_cast<std::size_t>(chunk_of(run, read).stored_bytes) : 0;
+      if (suits_kernels(run, read)) {
+        ++run.kernel_chunks;
+        run.stored_bytes += static_cast<std::size_t>(chunk_of(run, read).stored_bytes);
+      } else if (cell_bytes <= max_cell_bytes) {
+        cell_bytes += read.cell_bytes_in(run.rows.count);
+      }
+    }
+    if (cell_bytes > max_cell_bytes) {
+      run.kernel_chunks = run.stored_bytes = 0;
     }
     runs.push_back(run);
   }

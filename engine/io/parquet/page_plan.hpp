@@ -13,28 +13,45 @@
 
 namespace gpuferry::detail {
 
-/// A column of a file that kernels decode. One whose cells have several types is read for each.
+/// A column of a file that is read. One whose cells have several types is read for each.
 struct ColumnRead {
   std::size_t column;
-  LeafRule rule;
+  std::size_t first_field;  ///< The file's, of the column.
+  LeafRule rule;            ///< If kernels do not know it, only the width and the cells' type.
+  bool is_known;
+
+  [[nodiscard]] std::size_t cell_bytes_in(std::int64_t count) const {
+    return static_cast<std::size_t>(count) * rule.width * rule.cell_bytes;
+  }
 };
 
 /// Consecutive rows that are read of one row group.
 struct GroupRun {
-  std::size_t group = 0;         ///< Among `ParquetRows::groups`.
-  RowRange rows{};               ///< Among those of all files.
-  std::int64_t position = 0;     ///< Of its first row, among those that are read.
-  bool suits_kernels = false;    ///< As far as the footer tells.
-  std::size_t stored_bytes = 0;  ///< Of the chunks that kernels are to decode.
+  std::size_t group = 0;      ///< Among `ParquetRows::groups`.
+  RowRange rows{};            ///< Among those of all files.
+  std::int64_t position = 0;  ///< Of its first row, among those that are read.
+
+  // As far as the footer tells: the chunks that the kernels decode, and their bytes.
+  std::size_t kernel_chunks = 0;
+  std::size_t stored_bytes = 0;
 
   [[nodiscard]] std::int64_t end() const { return position + rows.count; }
 };
 
 /// What the footers say about how a GPU gets some rows of Parquet files.
 struct PagePlan {
-  /// With no ranges, all rows are read.
+  /// With no ranges, all rows are read. A run is all Arrow's if the chunks that the kernels do not
+  /// know have more than `max_cell_bytes` of cells.
   PagePlan(std::shared_ptr<const ParquetRows> files,
-           const std::optional<std::vector<RowRange>>& ranges);
+           const std::optional<std::vector<RowRange>>& ranges, std::size_t max_cell_bytes);
+
+  /// In its row group.
+  [[nodiscard]] std::int64_t first_row_of(const GroupRun& run) const {
+    return run.rows.first - rows->starts[run.group];
+  }
+
+  /// As far as the footer tells.
+  [[nodiscard]] bool suits_kernels(const GroupRun& run, const ColumnRead& read) const;
 
   [[nodiscard]] const ParquetFooter& footer_of(const GroupRun& run) const {
     return *rows->parts[rows->groups[run.group].part].footer;
@@ -51,7 +68,7 @@ struct PagePlan {
   std::shared_ptr<const ParquetRows> rows;
   std::vector<GroupRun> runs;
   std::vector<CellPlace> cells;                  ///< A cell's column is an index into the next.
-  std::vector<std::vector<ColumnRead>> columns;  ///< For each file. None if it is left to Arrow.
+  std::vector<std::vector<ColumnRead>> columns;  ///< For each file.
 };
 
 }  // namespace gpuferry::detail
