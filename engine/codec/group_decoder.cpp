@@ -47,9 +47,7 @@ bool GroupDecoder::try_add_group() {
   if (grouped_ == (queue_ != nullptr ? queue_->bytes() : matrix.bytes(tiling_.size()))) {
     return false;
   }
-  const QueuedChunk chunk = queue_ != nullptr
-                                ? queue_->at(grouped_)
-                                : chunk_of(tiling_, tiling_.index_at(matrix.elements(grouped_)));
+  const QueuedChunk chunk = chunk_at(tiling_, queue_, grouped_);
   EncodedGroup encoded =
       source_.group_at(chunk.tiling_start + (grouped_ - chunk.start), chunk.end - grouped_);
   grouped_ += encoded.decoded_bytes;

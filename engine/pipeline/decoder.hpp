@@ -49,6 +49,9 @@ class Decoder {
   [[nodiscard]] virtual Event decode(const EncodedPiece& piece, const CopyRange& range,
                                      CopyQueue& copies) = 0;
 
+  /// For an input of unknown length that has no source: whether its last piece has been queued.
+  [[nodiscard]] virtual bool has_ended() const { return false; }
+
   /// Whether `fill` has about as much to do as a source of the input would.
   [[nodiscard]] virtual bool needs_workers() const { return false; }
 

@@ -113,6 +113,11 @@ std::optional<Event> DownloadStage::send(const OutputRange& range) {
   const std::int64_t first = matrix.elements(sent_of_current_);
   const Event after = sent_of_current_ == 0 ? current_->produced : nullptr;
   Encoder* encoder = spec_.encoder;
+  if (spec_.scatter) {
+    return copies_.send_by(
+        "scatter", [&](Stream on) { spec_.scatter(tile, sent_of_current_, {source, bytes}, on); },
+        bytes, after, 0);
+  }
 
   const bool is_staged = range.by_encoder || spec_.straight == nullptr;
   const std::size_t room = range.by_encoder ? encoder->room_for(bytes) : bytes;

@@ -2,6 +2,7 @@
 
 #include <atomic>
 #include <deque>
+#include <functional>
 #include <mutex>
 #include <optional>
 
@@ -24,6 +25,9 @@ struct DownloadSpec {
 
   /// The whole output, in memory that needs no staging. Each tile is contiguous in it.
   std::byte* straight = nullptr;
+  /// Or they need not be, and this queues the move of a tile's bytes from `offset` on.
+  std::function<void(const Tile&, std::size_t offset, std::span<const std::byte>, Stream)>
+      scatter{};
 
   /// It needs a sink and a ring. What it leaves to plain copies goes to `straight`, if that is set.
   Encoder* encoder = nullptr;

@@ -71,6 +71,13 @@ class ChunkQueue {
   std::atomic<bool> closed_ = false;
 };
 
+/// The chunk that has a byte of a lane's input. `queue` is null for a lane that takes every chunk.
+[[nodiscard]] inline QueuedChunk chunk_at(const Tiling& tiling, const ChunkQueue* queue,
+                                          std::uint64_t position) {
+  return queue != nullptr ? queue->at(position)
+                          : chunk_of(tiling, tiling.index_at(tiling.matrix().elements(position)));
+}
+
 /// Where one lane keeps its chunks from one pass to the next, each in a slot of its own.
 struct CachedChunks {
   Placement placement;

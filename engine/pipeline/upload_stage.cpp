@@ -29,16 +29,12 @@ bool UploadStage::fill() {
                       : spec_.decoder != nullptr && spec_.decoder->fill();
 }
 
-QueuedChunk UploadStage::chunk_at(std::uint64_t position) const {
-  const Tiling& tiling = spec_.tiling;
-  return spec_.chunk_queue != nullptr
-             ? spec_.chunk_queue->at(position)
-             : chunk_of(tiling, tiling.index_at(matrix_.elements(position)));
-}
-
 bool UploadStage::has_sent_all() const noexcept {
   if (ring_writer_) {
     return ring_writer_->exhausted();
+  }
+  if (!matrix_.knows_length()) {
+    return spec_.decoder->has_ended();
   }
   return spec_.chunk_queue != nullptr ? spec_.chunk_queue->ends_at(sent_) : sent_ == total_;
 }
@@ -87,7 +83,7 @@ bool UploadStage::send_next() {
     }
     return false;
   }
-  const QueuedChunk queued = chunk_at(sent);
+  const QueuedChunk queued = chunk_at(spec_.tiling, spec_.chunk_queue, sent);
   const std::uint64_t inside = sent - queued.start;
   const std::uint64_t end = spec_.placement.is_whole() ? total_ : queued.end;
 
@@ -154,7 +150,7 @@ void UploadStage::check_length() const {
   if (matrix_.knows_length() && sent_ != total_ && spec_.chunk_queue == nullptr) {
     throw_short_source(*spec_.source, sent_, total_);
   }
-  if (!matrix_.knows_length() && sent_ % row_bytes_of(spec_.source->info()) != 0) {
+  if (!matrix_.knows_length() && ring_writer_ && sent_ % row_bytes_of(spec_.source->info()) != 0) {
     throw_bad_source(*spec_.source, "ended inside a row");
   }
 }
@@ -165,7 +161,7 @@ std::optional<InputChunk> UploadStage::take() {
   if (taken_ == sent) {
     return std::nullopt;
   }
-  const QueuedChunk queued = chunk_at(taken_);
+  const QueuedChunk queued = chunk_at(spec_.tiling, spec_.chunk_queue, taken_);
   InputChunk input{.index = queued.index,
                    .turn = queued.turn,
                    .tile = spec_.tiling.tile(queued.index),

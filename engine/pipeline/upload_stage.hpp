@@ -81,7 +81,6 @@ class UploadStage {
     bool ends_chunk;
   };
 
-  [[nodiscard]] QueuedChunk chunk_at(std::uint64_t position) const;
   [[nodiscard]] bool has_sent_all() const noexcept;
   bool send_next();
   Event send(const EncodedPiece& piece, const CopyRange& range);
