@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "engine/codec/pinned_view.hpp"
 #include "engine/exec/job_executor.hpp"
 #include "engine/exec/prepare_input.hpp"
 #include "engine/exec/table_survey.hpp"
@@ -40,7 +41,7 @@ void choose_from_dataset(Job& job, std::span<const std::string> columns, bool re
   // records.
   const bool may_keep = job.device().is_gpu() && !job.devices().has_user_step() &&
                         !job.devices().names_several_gpus();
-  std::optional<csv::ScannedText> scanned =
+  const std::optional<csv::ScannedText> scanned =
       survey_table(job, dataset,
                    {.fields = carries && table->keeps_types() ? typed_fields(*dataset) : fields,
                     .reads_once = reads_once && !carries,
@@ -59,13 +60,12 @@ void choose_from_dataset(Job& job, std::span<const std::string> columns, bool re
   ArrayInfo info = info_of(*dataset, fields);
   const std::size_t memory = JobExecutor(job).memory();
   input.read_from(read_fields(*dataset, fields, memory));
+  attach_decoder(job, input, dataset, scanned ? &*scanned : nullptr,
+                 {.record = record_of(*dataset, fields), .memory = memory});
   if (scanned) {
-    attach_decoder(job, input,
-                   csv::encoded_text(*std::move(scanned), record_of(*dataset, fields), {}, memory));
+    input.scanned = scanned->without_kept();
     job.report().record_path(input.encoded && input.encoded->keeps_blocks() ? Path::decoded
                                                                             : Path::two_pass);
-  } else if (job.device().is_gpu()) {
-    decode_pages_on_gpu(job, input, *dataset, record_of(*dataset, fields), {}, 1);
   }
   info.layout = input.info.layout;
   if (to_table || !columns.empty()) {
@@ -125,9 +125,13 @@ void choose_from_array(Job& job, std::span<const std::string> columns) {
     }
     job.await_caller();  // No pass will know that the elements come from the caller's memory.
     const Layout layout = input.info.layout;
+    const std::optional<MemoryView> memory = input.memory;
     input.read_from(pick_columns(
-        input.memory ? host_view_source(input.memory->host_view(), layout) : input.indexed,
-        std::move(chosen)));
+        memory ? host_view_source(memory->host_view(), layout) : input.indexed, chosen));
+    if (memory && memory->can_be_mapped() && input.info.layout == layout) {
+      input.picked = std::make_shared<PinnedView>(memory->device_view(layout), layout,
+                                                  memory->span(), std::move(chosen));
+    }
   }
   input.info.column_names = std::move(chosen_names);
 }

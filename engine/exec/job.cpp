@@ -32,7 +32,8 @@ Job::Job(std::shared_ptr<Runtime> runtime, const JobRequest& request)
                operands_.input && operands_.input->gpu() ? operands_.input->gpu()
                                                          : request.memory.input_gpu,
                result_place_),
-      has_user_step_(request.needs.steps != nullptr) {
+      has_user_step_(request.needs.steps != nullptr),
+      is_loader_(request.is_loader) {
   const std::size_t bytes = operands_.input ? operands_.input->bytes() : 0;
   report_.expect_bytes(bytes);
   if (!request.is_task) {
@@ -183,8 +184,8 @@ void Job::await_caller_work() {
 }
 
 bool Job::has_gpu_to_itself() {
-  if (call_.non_blocking || has_user_step_ || is_engine_thread() || !device().is_gpu() ||
-      runtime_->retired()->size() != 0) {
+  if (call_.non_blocking || has_user_step_ || is_loader_ || is_engine_thread() ||
+      !device().is_gpu() || runtime_->retired()->size() != 0) {
     return false;
   }
   const CallerWork work =

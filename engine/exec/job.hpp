@@ -31,6 +31,7 @@ struct JobRequest {
   InCapture in_capture = InCapture::refused;
   Queueing queueing = Queueing::none;  ///< What it asks for. `Job::is_queued` says what it got.
   bool is_task = false;                ///< Its start has looked at the retire queue already.
+  bool is_loader = false;              ///< It runs beside the work that it feeds.
 
   /// For an operation that can honour `CallOptions::non_blocking`.
   void allow_non_blocking() noexcept {
@@ -92,7 +93,7 @@ class Job {
   /// Waits on the host for all of that work, after which no stream of any GPU has to.
   void catch_up_with_caller();
 
-  /// Whether its caller is waiting for it, and no work is queued on its GPU.
+  /// Whether it is no loader's, its caller is waiting for it, and no work is queued on its GPU.
   [[nodiscard]] bool has_gpu_to_itself();
 
   /// Waits for earlier calls that may yet refuse a value of its input, and throws if one has.
@@ -136,6 +137,7 @@ class Job {
   ByteRange written_;
   bool is_queued_ = false;
   bool has_user_step_;
+  bool is_loader_;
   bool is_behind_caller_ = false;  ///< Watched only for the report.
 };
 

@@ -6,6 +6,7 @@
 #include <algorithm>
 
 #include "engine/codec/packed_source.hpp"
+#include "engine/codec/pinned_view.hpp"
 #include "engine/core/notes.hpp"
 #include "engine/exec/access.hpp"
 #include "engine/io/array/reordered_source.hpp"
@@ -115,6 +116,14 @@ std::byte* JobInput::plain() const {
   return memory && gpu_columns.empty() && memory->is_plain(info.layout) ? memory->data() : nullptr;
 }
 
+std::shared_ptr<const PinnedView> JobInput::pinned() const {
+  if (!memory || !memory->can_be_mapped()) {
+    return picked;
+  }
+  return std::make_shared<PinnedView>(memory->device_view(info.layout), info.layout,
+                                      memory->span());
+}
+
 const PackedSource* JobInput::packed() const {
   return dynamic_cast<const PackedSource*>(indexed.get());
 }
@@ -151,6 +160,7 @@ void JobInput::read_from(const std::shared_ptr<Source>& source) {
   info.layout = next.info.layout;
   memory.reset();
   encoded.reset();
+  picked.reset();
   indexed = std::move(next.indexed);
   serial = std::move(next.serial);
 }
@@ -158,6 +168,7 @@ void JobInput::read_from(const std::shared_ptr<Source>& source) {
 void JobInput::read_as(Layout layout) {
   if (indexed && layout != info.layout && !has_one_order(info.shape)) {
     indexed = reordered(indexed);
+    picked.reset();
   }
   info.layout = layout;
 }

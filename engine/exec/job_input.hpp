@@ -16,6 +16,11 @@ namespace gpuferry::detail {
 class DeviceSegments;
 class EncodedSource;
 class PackedSource;
+class PinnedView;
+
+namespace csv {
+struct ScannedText;
+}
 
 /// A job's input, as an array in a storage order. Exactly one of `memory`, `indexed`, `serial` and
 /// `segments` is set, once `choose_columns` has seen it.
@@ -45,6 +50,9 @@ struct JobInput {
   /// Its memory, if a kernel or a plain copy can take it as it lies.
   [[nodiscard]] std::byte* plain() const;
 
+  /// Null unless its elements are in pinned memory that kernels can read.
+  [[nodiscard]] std::shared_ptr<const PinnedView> pinned() const;
+
   /// Null unless its elements are a packed source's, all of them and in their order.
   [[nodiscard]] const PackedSource* packed() const;
 
@@ -73,7 +81,8 @@ struct JobInput {
   std::shared_ptr<SerialSource> serial;
   DeviceSegments* segments = nullptr;
 
-  std::shared_ptr<EncodedSource> encoded;  ///< The elements of `serial`, for a GPU to decode.
+  std::shared_ptr<EncodedSource> encoded;    ///< The elements of `serial`, for a GPU to decode.
+  std::shared_ptr<const PinnedView> picked;  ///< Those of `indexed`, if they are pinned columns.
 
   /// Of a source that copies into the ring by a tuned loop. The ring is sized to suit it.
   std::optional<CopyLoop> fill_loop;
@@ -90,6 +99,9 @@ struct JobInput {
   std::vector<std::size_t> fields;        ///< Of `dataset`: those that its columns are.
   std::vector<DType> column_dtypes;       ///< As in `TableContext`.
   std::vector<std::int64_t> gpu_columns;  ///< Of `memory` on a GPU. Empty: all.
+
+  /// Set if `dataset` is text that a GPU has surveyed. It keeps nothing there.
+  std::shared_ptr<const csv::ScannedText> scanned;
 };
 
 /// Whether the row and column layouts of this shape are one and the same.

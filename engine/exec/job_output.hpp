@@ -51,8 +51,8 @@ class JobOutput {
   /// Whether the array was made for the job, so that it is free to use until the job ends.
   [[nodiscard]] bool is_fresh() const noexcept { return fresh_; }
 
-  /// Has memory written in row order, whatever its strides.
-  void prefer_rows() noexcept { info_.layout = memory_ ? Layout::rows : info_.layout; }
+  /// Has memory written in this order, whatever its strides.
+  void prefer(Layout layout) noexcept { info_.layout = memory_ ? layout : info_.layout; }
 
   /// Call before the first write.
   void begin();

@@ -46,14 +46,20 @@ void read_input_as(Job& job, Layout layout) {
   job.input().read_as(layout);
 }
 
-bool match_layouts(Job& job, const JobOutput& target, bool computes) {
+bool match_layouts(Job& job, JobOutput& target, bool computes) {
   const JobInput& input = job.input();
   const Layout layout = target.info().layout;
   if (input.info.layout == layout || has_one_order(input.info.shape)) {
     return false;
   }
   if (!kernel_can_transpose(job, target, computes)) {
-    read_input_as(job, layout);
+    // Dense pinned memory crosses as it lies, and a kernel puts each element in its place.
+    if (!computes && input.plain() != nullptr && input.memory->kind() == MemoryKind::pinned &&
+        target.memory() && target.memory()->is_on_gpu()) {
+      target.prefer(input.info.layout);
+    } else {
+      read_input_as(job, layout);
+    }
     return false;
   }
   // A block that the host decodes may have a fault, which has to come out as it does on the CPU.

@@ -12,8 +12,7 @@ void spill_input(Job& job);
 void read_input_as(Job& job, Layout layout);
 
 /// Reconciles the input's layout with the target's. Returns true if a kernel is to transpose each
-/// chunk; otherwise the input is now read in the target's order. `computes` says that the pass has
-/// a body.
-[[nodiscard]] bool match_layouts(Job& job, const JobOutput& target, bool computes);
+/// chunk; otherwise both now have the same order. `computes` says that the pass has a body.
+[[nodiscard]] bool match_layouts(Job& job, JobOutput& target, bool computes);
 
 }  // namespace gpuferry::detail

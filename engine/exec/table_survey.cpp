@@ -4,12 +4,13 @@
 #include <utility>
 
 #include "engine/exec/job_executor.hpp"
+#include "engine/exec/pass/input_cache.hpp"
 #include "engine/exec/pass/pass.hpp"
 #include "engine/exec/segments.hpp"
 #include "engine/io/array/file_source.hpp"
+#include "engine/io/csv/streamed_text.hpp"
 #include "engine/io/parquet/encoded_parquet.hpp"
 #include "engine/pipeline/tuning.hpp"
-#include "gpuferry/error.hpp"
 
 namespace gpuferry::detail {
 namespace {
@@ -44,20 +45,6 @@ class ScanOp final : public ChunkOp {
   csv::TextScan& scan_;
   const SegmentList& texts_;
   const KeptMemory& records_;
-};
-
-/// A source's bytes and not its files, which a pass therefore reads and never registers.
-class UnmappedSource final : public IndexedSource {
- public:
-  explicit UnmappedSource(const IndexedSource& source) : source_(source) {}
-
-  [[nodiscard]] ArrayInfo info() const override { return source_.info(); }
-  void read(std::int64_t first, std::span<std::byte> target) const override {
-    source_.read(first, target);
-  }
-
- private:
-  const IndexedSource& source_;
 };
 
 /// Null unless the dataset is all text, and is not parsed as it arrives.
@@ -99,42 +86,6 @@ std::size_t max_wire_bytes(Job& job, const csv::TextScan& scan, std::size_t reco
   return std::clamp(std::min(tuning.encoded_group, text_bytes), min_bytes, room);
 }
 
-/// Device memory that a job holds from its survey on, within its budget.
-class KeptBlock {
- public:
-  KeptBlock(Job& job, Budget::Reservation share)
-      : report_(job.report()),
-        share_(std::move(share)),
-        block_(job.runtime(), job.device(), share_.bytes()) {
-    report_.record_kept_memory(share_.bytes());
-  }
-  KeptBlock(const KeptBlock&) = delete;
-  KeptBlock& operator=(const KeptBlock&) = delete;
-  ~KeptBlock() { report_.record_freed_memory(share_.bytes()); }
-
-  [[nodiscard]] std::span<std::byte> bytes() const { return {block_.data(), share_.bytes()}; }
-
- private:
-  JobReport& report_;
-  Budget::Reservation share_;
-  WorkingBlock block_;
-};
-
-/// Empty unless the budget has so much now, and `spare` bytes besides.
-KeptMemory try_to_keep(Job& job, std::size_t bytes, std::size_t spare) {
-  Budget& budget = *job.device().budget;
-  std::optional<Budget::Reservation> share = budget.try_reserve(bytes, spare);
-  try {
-    const auto block = share ? std::make_shared<KeptBlock>(job, *std::move(share)) : nullptr;
-    return {block, block ? block->bytes() : std::span<std::byte>()};
-  } catch (const Error& error) {
-    if (error.kind() != ErrorKind::memory) {
-      throw;
-    }
-    return {};
-  }
-}
-
 /// Takes room for a quarter more rows than are likely, as far as the budget goes.
 KeptMemory try_to_keep_records(Job& job, const csv::TextScan& scan, std::size_t spare) {
   const std::size_t limit = job.device().budget->limit();
@@ -162,13 +113,12 @@ void add_text(HostSegments& texts, const csv::TextState& table) {
             });
 }
 
-void run_scan(Job& job, csv::TextScan& scan, csv::ScannedText& scanned, bool may_register) {
+void run_scan(Job& job, csv::TextScan& scan, csv::ScannedText& scanned) {
   const auto texts = std::make_shared<HostSegments>(DType::uint8, device_alignment);
   for (const csv::TextScan::Table& table : scan.tables()) {
     add_text(*texts, table.state);
   }
-  const JobInput input(may_register ? std::shared_ptr<Source>(texts)
-                                    : std::make_shared<UnmappedSource>(*texts));
+  const JobInput input(texts);
   if (input.is_empty()) {
     return;
   }
@@ -191,20 +141,35 @@ void run_scan(Job& job, csv::TextScan& scan, csv::ScannedText& scanned, bool may
   pass.drain_as_survey();
 }
 
-std::optional<csv::ScannedText> survey_by_kernels_or_host(Job& job,
-                                                          const std::shared_ptr<Dataset>& table,
-                                                          Demand demand, Record likely,
-                                                          bool may_register) {
+/// Null unless the table is Parquet.
+std::shared_ptr<EncodedSource> encoded_pages(Job& job, const Dataset& table,
+                                             const TableRead& read) {
+  const std::size_t sharers = read.sharers;
+  const std::size_t lanes = job.devices().names_several_gpus() ? job.team().size() : 1;
+  const std::size_t device_limit =
+      lanes > 1 ? job.team().device_limit() : job.device().budget->limit();
+  const PageBudget limits{device_limit / budget_shares / sharers,
+                          job.runtime().host_budget().limit() / 8 / (lanes * sharers),
+                          JobExecutor(job).memory() / (lanes * sharers)};
+  std::shared_ptr<EncodedSource> encoded = encoded_parquet(table, read.record, read.ranges, limits);
+  // Each lane would have Arrow decode all of the row groups that are left to it.
+  return encoded && (lanes == 1 || encoded->blocks().on_host == 0) ? encoded : nullptr;
+}
+
+}  // namespace
+
+std::optional<csv::ScannedText> survey_table(Job& job, const std::shared_ptr<Dataset>& table,
+                                             Demand demand, Record kept_as) {
   JobExecutor executor(job);
   Clock::time_point start = Clock::now();
-  const std::size_t record_bytes = std::max(likely.bytes, demand.fields.size() * sizeof(double));
+  const std::size_t record_bytes = std::max(kept_as.bytes, demand.fields.size() * sizeof(double));
   const std::shared_ptr<csv::TextScan> scan =
-      job.device().is_gpu() ? prepare_scan(executor, *table, demand, std::move(likely)) : nullptr;
+      job.device().is_gpu() ? prepare_scan(executor, *table, demand, std::move(kept_as)) : nullptr;
   std::optional<csv::ScannedText> scanned;
   if (const std::size_t wire_bytes = scan ? max_wire_bytes(job, *scan, record_bytes) : 0) {
     job.report().add_source_time(Clock::now() - start);
     scanned = {table, scan, wire_bytes};
-    run_scan(job, *scan, *scanned, may_register);
+    run_scan(job, *scan, *scanned);
     demand.scan = scan.get();
     start = Clock::now();
   }
@@ -213,39 +178,28 @@ std::optional<csv::ScannedText> survey_by_kernels_or_host(Job& job,
   return scanned;
 }
 
-}  // namespace
-
-std::optional<csv::ScannedText> survey_table(Job& job, const std::shared_ptr<Dataset>& table,
-                                             Demand demand, Record kept_as) {
-  return survey_by_kernels_or_host(job, table, std::move(demand), std::move(kept_as), true);
-}
-
-std::optional<csv::ScannedText> survey_for_loader(Job& job, const std::shared_ptr<Dataset>& table,
-                                                  Demand demand) {
-  return survey_by_kernels_or_host(job, table, std::move(demand), {}, false);
-}
-
-// The blocks are the host's until a pass takes the decoder.
-void attach_decoder(Job& job, JobInput& input, std::shared_ptr<EncodedSource> encoded) {
+void attach_decoder(Job& job, JobInput& input, const std::shared_ptr<Dataset>& table,
+                    const csv::ScannedText* scanned, const TableRead& read) {
+  if (!job.device().is_gpu()) {
+    return;
+  }
+  if (table->rows() == unknown_length) {
+    const std::size_t room =
+        std::min(job.device().budget->limit() / 16, job.runtime().host_budget().limit() / 4);
+    input.encoded = csv::streamed_text(table, read.record, room, read.memory);
+    return;
+  }
+  std::shared_ptr<EncodedSource> encoded =
+      scanned != nullptr ? csv::encoded_text(*scanned, read.record, read.ranges, read.memory)
+                         : encoded_pages(job, *table, read);
+  if (!encoded) {
+    return;
+  }
+  // The blocks are the host's until a pass takes the decoder.
   const BlockCounts blocks = encoded->blocks();
   job.report().record_blocks({.on_host = blocks.on_gpu + blocks.on_host});
   if (blocks.on_gpu != 0) {
     input.encoded = std::move(encoded);
-  }
-}
-
-void decode_pages_on_gpu(Job& job, JobInput& input, const Dataset& table, const Record& record,
-                         const std::optional<std::vector<RowRange>>& ranges, std::size_t sharers) {
-  const std::size_t lanes = job.devices().names_several_gpus() ? job.team().size() : 1;
-  const std::size_t device_limit =
-      lanes > 1 ? job.team().device_limit() : job.device().budget->limit();
-  const PageBudget limits{device_limit / budget_shares / sharers,
-                          job.runtime().host_budget().limit() / 8 / (lanes * sharers),
-                          JobExecutor(job).memory() / (lanes * sharers)};
-  std::shared_ptr<EncodedSource> encoded = encoded_parquet(table, record, ranges, limits);
-  // Each lane would have Arrow decode all of the row groups that are left to it.
-  if (encoded && (lanes == 1 || encoded->blocks().on_host == 0)) {
-    attach_decoder(job, input, std::move(encoded));
   }
 }
 

@@ -2,6 +2,7 @@
 
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include "engine/exec/job.hpp"
 #include "engine/io/csv/encoded_text.hpp"
@@ -18,16 +19,17 @@ namespace gpuferry::detail {
                                                            const std::shared_ptr<Dataset>& table,
                                                            Demand demand, Record kept_as = {});
 
-/// The same for a loader, which keeps nothing on the GPU and may not register files.
-[[nodiscard]] std::optional<csv::ScannedText> survey_for_loader(
-    Job& job, const std::shared_ptr<Dataset>& table, Demand demand);
+/// The arguments of a `Dataset::read`.
+struct TableRead {
+  Record record;
+  std::optional<std::vector<RowRange>> ranges{};
+  std::size_t memory = 0;
+  std::size_t sharers = 1;  ///< Its decoder takes what one of so many may of a pass's memory.
+};
 
-/// Gives an input the form in which kernels decode it, unless the host would decode every block.
-void attach_decoder(Job& job, JobInput& input, std::shared_ptr<EncodedSource> encoded);
-
-/// Does that for the records that are read of a surveyed table, if it is Parquet. The job runs on
-/// a GPU. The decoder takes what one of so many `sharers` may of a pass's memory.
-void decode_pages_on_gpu(Job& job, JobInput& input, const Dataset& table, const Record& record,
-                         const std::optional<std::vector<RowRange>>& ranges, std::size_t sharers);
+/// Gives the input that is such a read the form in which kernels decode it, if the job runs on a
+/// GPU and the host would not decode every block. `scanned` is from the table's survey, or null.
+void attach_decoder(Job& job, JobInput& input, const std::shared_ptr<Dataset>& table,
+                    const csv::ScannedText* scanned, const TableRead& read);
 
 }  // namespace gpuferry::detail

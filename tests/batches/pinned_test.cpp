@@ -39,6 +39,23 @@ TEST_CASE("a kernel gathers pinned rows in the order that workers gather others"
   });
 }
 
+TEST_CASE("a kernel gathers pinned rows with gaps where the workers are few", "[batches]") {
+  TestArray table = TestArray::random(DType::float32, {900, 12});
+  const HostView odd{table.bytes().data() + 4, DType::float32, {900, 6}, {48, 8}};
+  const BatchOptions options{.batch_size = 100, .shuffle = true};
+  on_each(gpu_targets(), [&](Rig& rig) {
+    for (const int threads : {2, 16}) {
+      Engine engine = rig.engine({.threads = threads});
+      const std::vector<Batch> expected = rest_of(engine.batches({odd}, options).next_epoch());
+      const auto pin = engine.pin(table.view());
+      RunReport report;
+      const auto got = rest_of(engine.batches({odd}, options, {.report = &report}).next_epoch());
+      CHECK(same_bits(joined(rig, got), joined(rig, expected)));
+      CHECK(report.path == (threads == 2 ? "pinned" : "staged"));
+    }
+  });
+}
+
 TEST_CASE("a shuffled epoch of pinned rows has no ring, for as long as the pin lasts",
           "[batches]") {
   TestArray table = numbered_rows({5000, 16});

@@ -8,7 +8,8 @@ foreach(source IN LISTS sources)
 endforeach()
 
 gpuferry_glob_sources(simulator tests/support/simulated)
-target_sources(gpuferry-fuzz-gpu_text PRIVATE ${simulator} ../support/text_outcome.cpp)
+target_sources(gpuferry-fuzz-gpu_text PRIVATE ${simulator} ../support/text_outcome.cpp
+  ../support/sinks.cpp ../support/test_array.cpp ../support/element.cpp ../support/dice.cpp)
 target_sources(gpuferry-fuzz-gpu_parquet PRIVATE ${simulator})
 
 find_package(Snappy CONFIG REQUIRED)

@@ -45,11 +45,13 @@ void run_jobs(std::string_view text, const TextOptions& options, unsigned cuts) 
   static Engine gpu = detail::make_engine(
       {.device = "cuda", .threads = 1, .chunk = 1 << 10, .cache_dir = ""}, platform, process);
   // A short sample leaves the kernels more to find out.
-  const TextFiles files{
-      {file_with(text)},
-      options,
-      {.block = std::array{3, 17, 64, 4096}[cuts % 4], .sample = 1, .min_for_gpu = 0}};
-  if ((cuts & 4U) == 0) {
+  TextFiles files{{file_with(text)},
+                  options,
+                  {.block = std::array{3, 17, 64, 4096}[cuts % 4], .sample = 1, .min_for_gpu = 0}};
+  if ((cuts & 12U) == 8U) {
+    files.options.encoding = "latin1";  // Text that is decoded is parsed as it arrives.
+    require_nothing(difference_of(stream_outcome(gpu, files), stream_outcome(engine(), files)));
+  } else if ((cuts & 4U) == 0) {
     require_nothing(difference_of(download_outcome(gpu, files), download_outcome(engine(), files)));
   } else {
     const BatchOptions batches{.batch_size = 50, .shuffle = (cuts & 8U) != 0, .shuffle_rows = 100};

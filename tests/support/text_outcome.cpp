@@ -11,15 +11,17 @@
 #include "engine/io/table/dataset_source.hpp"
 #include "engine/io/table/joined_dataset.hpp"
 #include "gpuferry/error.hpp"
+#include "tests/support/sinks.hpp"
 
 namespace gpuferry::testing {
 namespace {
 
-std::string bits_of(const HostArray& array) {
-  const Shape& shape = array.shape();
-  std::string text = fmt::format("{} {}", name_of(array.dtype()), to_string(shape));
-  const std::size_t size = size_of(array.dtype());
-  const auto* data = static_cast<const std::byte*>(array.data());
+/// The array is dense.
+std::string bits_of(const HostView& array) {
+  const Shape& shape = array.shape;
+  std::string text = fmt::format("{} {}", name_of(array.dtype), to_string(shape));
+  const std::size_t size = size_of(array.dtype);
+  const auto* data = static_cast<const std::byte*>(array.data);
   for (std::int64_t index = 0; index < element_count(shape); ++index, data += size) {
     std::uint64_t bits = 0;
     std::memcpy(&bits, data, size);
@@ -44,7 +46,9 @@ std::string outcome_of(const TextFiles& files,
     for (const Message& note : table.notes()) {
       text += note.text() + "\n";
     }
-    return fmt::format("{}blocks at {}", text, table.block_starts());
+    return table.rows() == unknown_length
+               ? text
+               : fmt::format("{}blocks at {}", text, table.block_starts());
   } catch (const Error& error) {
     return fmt::format("error {}: {}", static_cast<int>(error.kind()), error.what());
   }
@@ -65,7 +69,15 @@ std::shared_ptr<Source> TextFiles::open() const {
 std::string download_outcome(Engine& engine, const TextFiles& files, const TransferOptions& options,
                              RunReport* report) {
   return outcome_of(files, [&](const std::shared_ptr<Source>& source) {
-    return bits_of(engine.download(source, options, {.report = report}));
+    return bits_of(engine.download(source, options, {.report = report}).view());
+  });
+}
+
+std::string stream_outcome(Engine& engine, const TextFiles& files, RunReport* report) {
+  return outcome_of(files, [&](const std::shared_ptr<Source>& source) {
+    const auto sink = std::make_shared<KeepingSink>();
+    engine.copy(source, sink, {.report = report});
+    return bits_of(sink->content().view());
   });
 }
 
@@ -76,7 +88,7 @@ std::string batches_outcome(Engine& engine, const TextFiles& files, const BatchO
     std::string text;
     while (const std::optional<std::vector<DeviceArray>> batch = epoch.next()) {
       for (const DeviceArray& array : *batch) {
-        text += bits_of(engine.download(array));
+        text += bits_of(engine.download(array).view());
       }
     }
     return text;

@@ -26,6 +26,10 @@ struct TextFiles {
                                            const TransferOptions& options = {},
                                            RunReport* report = nullptr);
 
+/// Of a job that reads its input once, and so parses a pipe or gzip as it arrives.
+[[nodiscard]] std::string stream_outcome(Engine& engine, const TextFiles& files,
+                                         RunReport* report = nullptr);
+
 /// Of one epoch. An error may come some batches early, so those before it are left out.
 [[nodiscard]] std::string batches_outcome(Engine& engine, const TextFiles& files,
                                           const BatchOptions& options, RunReport* report = nullptr);

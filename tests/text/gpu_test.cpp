@@ -4,6 +4,7 @@
 #include <cmath>
 #include <tuple>
 
+#include "gpuferry/split_fit.hpp"
 #include "tests/support/archives.hpp"
 #include "tests/support/scenario.hpp"
 #include "tests/support/text_outcome.hpp"
@@ -110,14 +111,16 @@ EngineOptions draw_gpu_options(Dice& dice) {
           .device_memory = dice.pick<std::size_t>({300 * kib, 512 * kib, 64 * mib})};
 }
 
-TextFiles draw_files(Dice& dice, const TemporaryFolder& folder, std::uint64_t oddities) {
+/// One file in `compressed` has gzip.
+TextFiles draw_files(Dice& dice, const TemporaryFolder& folder, std::uint64_t oddities,
+                     std::uint64_t compressed = 8) {
   ExportedTable table(dice);
   TextFiles files{.options = table.options(),
                   .sizes = {.block = dice.pick({300, 1000, 4096}), .sample = 1, .min_for_gpu = 0}};
   for (std::int64_t left = dice.pick({1, 1, 3}); left > 0; --left) {
     const std::string text = table.text(dice.pick<std::size_t>({100, 9000, 40'000}), oddities);
-    files.paths.push_back(
-        write_file(folder / fmt::format("{}.csv", left), dice.one_in(8) ? gzip_bytes(text) : text));
+    files.paths.push_back(write_file(folder / fmt::format("{}.csv", left),
+                                     dice.one_in(compressed) ? gzip_bytes(text) : text));
   }
   return files;
 }
@@ -180,6 +183,27 @@ TEST_CASE("what kernels are unsure of has the CPU's values, notes and errors", "
         difference_of(outcome_of_job(engine, files, job), outcome_of_job(cpu, files, job))});
     CHECK(holds_nothing(engine));
   });
+}
+
+TEST_CASE("text that is parsed as it arrives has the CPU's values, notes and errors",
+          "[text][sanitize]") {
+  Engine cpu({.device = "cpu"});
+  int streamed = 0;
+  for_each_seed([&](Rig& rig, Dice& dice) {
+    const TemporaryFolder folder;
+    const TextFiles files = draw_files(dice, folder, dice.pick({0U, 20U, 200U}), 1);
+    const EngineOptions options = draw_gpu_options(dice);
+    Engine engine = rig.engine(options);
+    RunReport report;
+    CHECK(
+        Verdict{difference_of(stream_outcome(engine, files, &report), stream_outcome(cpu, files))});
+    CHECK(holds_nothing(engine));
+    CHECK(engine.memory().host_working_peak <= options.host_memory);
+    CHECK(report.peak_device_bytes <= options.device_memory);
+    const std::shared_ptr<Source> source = files.open();
+    streamed += report.gpu_blocks > 0 && source->info().dtype == DType::float64 ? 1 : 0;
+  });
+  CHECK(streamed > 2);
 }
 
 TEST_CASE("every public table gives a GPU the CPU's bits, or its error", "[text]") {
@@ -342,6 +366,109 @@ TEST_CASE("a pipe feeds kernels once it has been stored, and a small file stays 
     std::ignore = engine.upload(open(write_file(table.folder / "small.csv", "a\n1.5\n")), {},
                                 {.report = &report});
     CHECK((report.gpu_blocks == 0 && report.path == "staged"));
+  });
+}
+
+TEST_CASE("kernels parse a pipe as it arrives, and leave the host what they are unsure of",
+          "[text][sanitize]") {
+  Engine cpu({.device = "cpu"});
+  // A comment, rows with no value, a code, an integer that would round, a long row and a fault.
+  for (const auto& [middle, is_sound] : std::vector<std::pair<std::string, bool>>{
+           {"", true},
+           {"# a \"comment\n", true},
+           {repeated(",,,\n", 3000), true},
+           {"1.5,007,1,1\n", false},
+           {"1.5,9007199254740993,1,1\n", false},
+           {"1.5,2,3,4" + std::string(30'000, ' ') + "\n", true},
+           {"first,1,2,3\n" + repeated("1,later,2,3\n", 5000) + "\"", false}}) {
+    CAPTURE(middle.substr(0, 30));
+    const PlainTable table(middle);
+    const std::string text = read_file(table.files.paths[0]);
+    const auto outcome = [&](Engine& engine, RunReport* report) {
+      const FedPipe pipe(text);
+      const TextFiles files{{pipe.path()}, {}, {.block = 8 * kib, .min_for_gpu = 0}};
+      std::string all = stream_outcome(engine, files, report);
+      for (std::size_t at = 0; (at = all.find(pipe.path())) != std::string::npos;) {
+        all.erase(at, pipe.path().size());
+      }
+      return all;
+    };
+    const std::string expected = outcome(cpu, nullptr);
+    CHECK(expected.starts_with("error") != is_sound);
+    on_each(gpu_targets(), [&](Rig& rig) {
+      Engine engine = rig.engine({.threads = 3, .chunk = 100 * kib});
+      RunReport report;
+      CHECK(Verdict{difference_of(outcome(engine, &report), expected)});
+      if (is_sound) {
+        CHECK((report.path == "decoded" && report.gpu_blocks > 70));
+        CHECK((report.host_blocks == 0) == middle.empty());
+      }
+      CHECK(holds_nothing(engine));
+    });
+  }
+}
+
+TEST_CASE("an epoch over text that a GPU parses goes on from its state", "[text]") {
+  const PlainTable table("# a comment\n");
+  Engine cpu({.device = "cpu"});
+  const auto rest_of = [](Engine& engine, Epoch epoch) {
+    std::vector<TestArray> rest;
+    while (const std::optional<std::vector<DeviceArray>> batch = epoch.next()) {
+      rest.push_back(content_of(engine.download(batch->front())));
+    }
+    return rest;
+  };
+  for (const bool shuffle : {false, true}) {
+    const BatchOptions options{
+        .batch_size = 900, .shuffle = shuffle, .shuffle_rows = 4000, .rank = 1, .world_size = 2};
+    Batches whole = cpu.batches({table.files.open()}, options);
+    whole.set_epoch(3);
+    const std::vector<TestArray> expected = rest_of(cpu, whole.next_epoch());
+    on_each(gpu_targets(), [&](Rig& rig) {
+      constexpr std::size_t taken = 7;
+      Engine engine = rig.engine();
+      Batches stopped = engine.batches({table.files.open()}, options);
+      stopped.set_epoch(3);
+      Epoch begun = stopped.next_epoch();
+      for (std::size_t batch = 0; batch < taken; ++batch) {
+        REQUIRE(begun.next());
+      }
+      RunReport report;
+      Batches resumed = engine.batches({table.files.open()}, options, {.report = &report});
+      resumed.load_state_dict(stopped.state_dict());
+      const std::vector<TestArray> rest = rest_of(engine, resumed.next_epoch());
+      REQUIRE(rest.size() == expected.size() - taken);
+      for (std::size_t batch = 0; batch < rest.size(); ++batch) {
+        CHECK(same_bits(rest[batch], expected[taken + batch]));
+      }
+      CHECK((report.gpu_blocks > 70 && report.host_blocks == 1));
+    });
+  }
+}
+
+TEST_CASE("kernels parse a part whose columns are counted in their own types", "[text]") {
+  const TemporaryFolder folder;
+  std::string text = "id,x\n";
+  for (std::int64_t row = 0; row < 20'000; ++row) {
+    text += fmt::format("{},{}.5\n", (std::int64_t{1} << 60U) + (row * row % 9973), row % 101);
+  }
+  const auto path = write_file(folder / "t.csv", text);
+  const ScalerOptions robust{.method = Method::robust};
+  Engine cpu({.device = "cpu"});
+  on_each(gpu_targets(), [&](Rig& rig) {
+    Engine engine = rig.engine();
+    SplitFit fit(cpu.stats(open(path)), robust);
+    int rounds = 0;
+    for (; const auto query = fit.query(); ++rounds) {
+      RunReport report;
+      fit.narrow(SplitFit::count(engine, *query, open(path), {.report = &report}));
+      CHECK((report.gpu_blocks > 0 && report.host_blocks == 0));
+    }
+    CHECK(rounds >= 2);
+    Scaler expected(robust);
+    cpu.fit(expected, open(path));
+    CHECK(same_bits(content_of(rig, cpu.transform(fit.scaler(), open(path))),
+                    content_of(rig, cpu.transform(expected, open(path)))));
   });
 }
 

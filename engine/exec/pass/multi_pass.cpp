@@ -6,27 +6,6 @@
 
 namespace gpuferry::detail {
 
-bool InputCache::try_to_take(Job& job, const Team& team, const Area& slots, std::size_t spare) {
-  std::size_t most = 0;
-  for (const DeviceState* device : team.devices()) {
-    const std::size_t lanes = team.lanes_on(*device);
-    std::optional<Budget::Reservation> share =
-        device->budget->try_reserve(lanes * slots.end(), lanes * spare);
-    if (!share) {
-      shares_.clear();
-      return false;
-    }
-    most = std::max(most, share->bytes());
-    shares_.push_back(*std::move(share));
-  }
-  for (std::size_t lane = 0; lane < team.size(); ++lane) {
-    const WorkingBlock& block = blocks_.emplace_back(job.runtime(), team[lane], slots.end());
-    cached_.push_back({{block.data(), slots.slots, slots.stride}});
-  }
-  job.report().record_kept_memory(most);
-  return true;
-}
-
 MultiPass::MultiPass(Job& job, const Matrix& matrix, const JobOutput* result)
     : job_(job),
       device_(job.device()),
@@ -113,11 +92,11 @@ bool MultiPass::try_to_keep_blocks() {
   };
   const std::size_t spare = std::max(need(first_plan_), need(last_plan_));
   const std::size_t bytes = std::min(wanted, device_.budget->limit() - spare);
-  const auto cache = std::make_shared<InputCache>();
-  if (bytes == 0 || !cache->try_to_take(job_, job_.team(), {.slots = 1, .stride = bytes}, spare)) {
+  const KeptMemory kept = bytes == 0 ? KeptMemory() : try_to_keep(job_, bytes, spare);
+  if (!kept.owner) {
     return false;
   }
-  source.keep_in({cache, {cache->cached().front().placement.address(0, 0), bytes}});
+  source.keep_in(kept);
   return bytes == wanted;
 }
 

@@ -2,30 +2,11 @@
 
 #include <cstdint>
 #include <optional>
-#include <span>
-#include <vector>
 
+#include "engine/exec/pass/input_cache.hpp"
 #include "engine/exec/pass/pass_plan.hpp"
-#include "engine/exec/pass/workspace.hpp"
 
 namespace gpuferry::detail {
-
-/// Device memory in which every chunk of a job's input keeps a slot of its own between passes.
-class InputCache {
- public:
-  /// Takes so many slots for each lane, if the budgets have that now and `spare` bytes a lane
-  /// besides. It does not wait.
-  bool try_to_take(Job& job, const Team& team, const Area& slots, std::size_t spare);
-
-  /// One for each lane, or none.
-  [[nodiscard]] std::span<CachedChunks> cached() noexcept { return cached_; }
-  explicit operator bool() const noexcept { return !cached_.empty(); }
-
- private:
-  std::vector<Budget::Reservation> shares_;
-  std::vector<WorkingBlock> blocks_;
-  std::vector<CachedChunks> cached_;
-};
 
 /// The passes of a job that goes over its input several times. Between them the input stays on the
 /// device wherever there is room for it, so that it crosses once.

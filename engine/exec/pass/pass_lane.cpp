@@ -3,7 +3,6 @@
 #include "engine/codec/migration.hpp"
 #include "engine/codec/narrowed_integers.hpp"
 #include "engine/codec/packed_decoder.hpp"
-#include "engine/codec/pinned_gather.hpp"
 #include "engine/io/array/host_view_io.hpp"
 #include "engine/pipeline/dense_memory.hpp"
 #include "engine/pipeline/tuning.hpp"
@@ -84,7 +83,8 @@ Stream PassLane::lease(std::optional<Streams::Lease>& stream, StreamRole role, b
 void PassLane::record_path(Route route, const std::optional<MemoryView>& memory) const {
   JobReport& report = context_.job.report();
   if (route == Route::straight) {
-    report.record_path(memory->kind() == MemoryKind::pinned ? Path::pinned : Path::direct);
+    report.record_path(memory && memory->kind() != MemoryKind::pinned ? Path::direct
+                                                                      : Path::pinned);
   } else if (route == Route::staged && context_.device.is_gpu()) {
     report.record_path(Path::staged);
   } else if (route == Route::packed) {
@@ -120,11 +120,11 @@ UploadSpec PassLane::bind_input() {
                                                *input.packed(), memory.slots(plan_.wire_slots));
   } else if (plan_.in == Route::decoded) {
     bind_encoded(upload);
-  } else if (plan_.in == Route::straight && input.plain() != nullptr) {
+  } else if (plan_.in == Route::straight && input.plain() != nullptr &&
+             plan_.tiling.is_contiguous()) {
     upload.straight = input.plain();
   } else if (plan_.in == Route::straight) {
-    decoder_ = std::make_unique<PinnedGather>(device_, input.memory->device_view(input.info.layout),
-                                              input.memory->span());
+    decoder_ = std::make_unique<PinnedGather>(device_, *input.pinned(), plan_.tiling);
   } else if (registers_file()) {
     upload.source = &bind_source(nullptr);
     upload.lender = &registered_.emplace(context_.job, *source_, input.bytes(), lane_.upload);
@@ -222,7 +222,14 @@ std::optional<DownloadSpec> PassLane::bind_output() {
   if (plan_.out == Route::resident) {
     download.placement = {target.plain()};
   } else if (plan_.out == Route::straight) {
-    download.straight = target.plain();
+    download.straight = target.memory()->data();
+  }
+  if (plan_.out == Route::straight && (target.plain() == nullptr || plan_.transposes)) {
+    download.scatter = [this, view = pinned_output(spec_).value()](
+                           const Tile& tile, std::size_t offset, std::span<const std::byte> dense,
+                           Stream stream) {
+      view.scatter(device_, stream, spec_.out_matrix, tile, offset, dense);
+    };
   }
   const bool packs = plan_.packs && memory.has_pinned_rings;
   if (packs || plan_.out == Route::staged || plan_.out == Route::on_cpu) {

@@ -5,7 +5,6 @@
 #include <bit>
 
 #include "engine/codec/packed_decoder.hpp"
-#include "engine/codec/pinned_gather.hpp"
 #include "engine/core/compose.hpp"
 #include "engine/core/dtype_traits.hpp"
 #include "engine/pipeline/ring_writer.hpp"
@@ -67,12 +66,8 @@ Route route_in(const PassSpec& spec, const DeviceState& device, std::size_t limi
       contiguous && packed != nullptr && packed_slot_bytes(*packed, limit) != 0) {
     return Route::packed;
   }
-  const bool straight = input.plain() != nullptr
-                            ? needs_no_staging(*input.memory)
-                            : input.memory && input.memory->can_be_mapped() &&
-                                  device.device->info().reads_pinned &&
-                                  PinnedGather::suits(input.memory->device_view(input.info.layout));
-  return straight && contiguous ? Route::straight : Route::staged;
+  const bool straight = contiguous && input.plain() != nullptr && needs_no_staging(*input.memory);
+  return straight ? Route::straight : Route::staged;
 }
 
 Route route_out(const PassSpec& spec, const DeviceState& device, bool contiguous) {
@@ -156,6 +151,7 @@ PassPlan PassPlanner::plan() {
       return plan_.memory.device_bytes + plan_.memory.scratch_bytes;
     });
   }
+  spare_pinned_memory_its_ring();
   const MemoryNeed& memory = plan_.memory;
   const auto rings = [&] { return memory.in_ring.least + memory.out_ring.least; };
   // The CPU device's budget is the host's.
@@ -182,6 +178,9 @@ void PassPlanner::plan_rings() {
     plan_.memory.in_ring = ring_need(spec_.matrix, serial ? serial->largest_piece() : 0);
   } else if (plan_.in == Route::decoded) {
     plan_.memory.in_ring = ring_need(spec_.matrix, spec_.input.encoded->min_ring_bytes());
+    if (!spec_.matrix.knows_length()) {  // A stream's blocks have slots, which do not grow.
+      plan_.memory.in_ring.wanted = plan_.memory.in_ring.least;
+    }
   }
   const Matrix& out = spec_.out_matrix;
   plan_.out_granule = out.element_size;
@@ -191,6 +190,34 @@ void PassPlanner::plan_rings() {
   }
   if (plan_.out == Route::staged || plan_.packs) {
     plan_.memory.out_ring = ring_need(out, plan_.out_granule);
+  }
+}
+
+// Both routes have the same slots, so the chunks stay as they are.
+void PassPlanner::spare_pinned_memory_its_ring() {
+  if (!device_.device->info().reads_pinned) {
+    return;
+  }
+  const Tile tile = plan_.tiling.largest();
+  const int threads = runtime_.workers().threads();
+  if (const auto in = plan_.in == Route::staged ? spec_.input.pinned() : nullptr;
+      in && in->suits(spec_.matrix, tile, Direction::upload, threads)) {
+    plan_.in = Route::straight;
+    plan_.memory.in_ring = {};
+    plan_.has_integers = false;
+  }
+  // Lanes would all write within the same bounds, and a device that checks ordering knows no more.
+  if (plan_.out != Route::staged || plan_.packs || plan_.is_shared) {
+    return;
+  }
+  const Matrix& matrix = spec_.out_matrix;
+  const bool has_whole_rows = tile.columns == spec_.matrix.columns;
+  const Tile out_tile{.rows = std::min(tile.rows, matrix.rows),
+                      .columns = has_whole_rows ? matrix.columns : tile.columns};
+  if (const std::optional<PinnedView> out = pinned_output(spec_);
+      out && out->suits(matrix, out_tile, Direction::download, threads)) {
+    plan_.out = Route::straight;
+    plan_.memory.out_ring = {};
   }
 }
 
@@ -218,7 +245,8 @@ std::size_t PassPlanner::wanted_chunk() const {
     // It takes about as long to cross as a plain chunk does, which hides its launches.
     const std::size_t ratio = spec_.input.bytes() / spec_.input.packed()->wire_bytes();
     usual *= std::bit_floor(std::min(ratio, max_packed_growth));
-  } else if (plan_.in == Route::decoded && !crosses(plan_.out) && !plan_.is_shared) {
+  } else if (plan_.in == Route::decoded && !crosses(plan_.out) && !plan_.is_shared &&
+             spec_.matrix.knows_length()) {
     // The elements are likely to be on the GPU already, where nothing hides a chunk's launches.
     usual *= decoded_growth;
   } else if (plan_.in == Route::scattered && spec_.op == nullptr && crosses(plan_.out) &&
@@ -311,6 +339,19 @@ std::size_t slice_bytes(const Matrix& matrix, std::size_t ring, std::size_t gran
     bytes = std::min(bytes, whole_units(ring / 16, kib));
   }
   return whole_units(bytes, granule);
+}
+
+// In place, a chunk is written while later ones are read from within the same bounds. That is no
+// race, so the writes declare none.
+std::optional<PinnedView> pinned_output(const PassSpec& spec) {
+  const std::optional<MemoryView>& memory = spec.target->memory();
+  if (!memory || !memory->can_be_mapped()) {
+    return std::nullopt;
+  }
+  const bool is_in_place = spec.input.memory && spec.input.memory->may_overlap(*memory);
+  const Layout layout = spec.target->info().layout;
+  return PinnedView(memory->device_view(layout), layout,
+                    is_in_place ? ByteRange() : memory->span());
 }
 
 bool is_resident(const JobInput& input, const DeviceState& device) {

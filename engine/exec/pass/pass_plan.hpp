@@ -6,6 +6,7 @@
 #include <optional>
 #include <span>
 
+#include "engine/codec/pinned_view.hpp"
 #include "engine/exec/job_output.hpp"
 #include "engine/exec/pass/chunk_op.hpp"
 #include "engine/exec/pass/workspace.hpp"
@@ -54,15 +55,15 @@ enum class Route : std::uint8_t {
   none,       ///< Of the output: there is none.
   resident,   ///< Dense in the device's memory.
   scattered,  ///< `DeviceSegments`: in the device's memory but not dense.
-  straight,   ///< In host memory that is copied, or gathered by a kernel, without staging.
+  straight,   ///< In host memory that is copied, or moved by a kernel, without staging.
   on_cpu,     ///< Read into, or written from, the CPU device's own memory.
   staged,     ///< Through a ring.
   packed,     ///< Of the input: copied as it lies, and unpacked by the GPU.
   decoded,    ///< Of the input: an `EncodedSource`, through a ring.
 };
 
-/// How a pass will run. It depends on the job and the budgets' limits, never on what is free or on
-/// the thread count, so a call gives the same bits each time.
+/// How a pass will run. Its chunks depend on the job and the budgets' limits, never on what is free
+/// or on the thread count, so a call gives the same bits each time.
 struct PassPlan {
   Route in = Route::resident;
   Route out = Route::none;
@@ -123,6 +124,7 @@ class PassPlanner {
 
  private:
   void plan_rings();
+  void spare_pinned_memory_its_ring();
   [[nodiscard]] std::int64_t elements_in(std::size_t bytes) const;
   [[nodiscard]] std::size_t wanted_chunk() const;
   [[nodiscard]] std::size_t op_bytes(const Tiling& tiling) const;
@@ -151,6 +153,9 @@ void fit_chunks(std::size_t limit, std::size_t wanted, std::size_t smallest,
 
 /// What one worker takes at a time, a multiple of `granule`. `ring` is zero where there is none.
 [[nodiscard]] std::size_t slice_bytes(const Matrix& matrix, std::size_t ring, std::size_t granule);
+
+/// The target's memory, if that is pinned and kernels can write it.
+[[nodiscard]] std::optional<PinnedView> pinned_output(const PassSpec& spec);
 
 /// Whether the device reads or writes it where it lies.
 [[nodiscard]] bool is_resident(const JobInput& input, const DeviceState& device);

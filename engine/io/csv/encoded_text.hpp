@@ -22,6 +22,10 @@ struct ScannedText {
   KeptMemory records{};
   KeptMemory text{};
   SegmentList places{};  ///< Of each table in `text`.
+
+  [[nodiscard]] std::shared_ptr<const ScannedText> without_kept() const {
+    return std::make_shared<ScannedText>(dataset, scan, max_wire_bytes);
+  }
 };
 
 /// What `Dataset::read` gives for the same arguments, as a GPU gets it. A block of rows is copied

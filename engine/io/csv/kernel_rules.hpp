@@ -13,13 +13,16 @@
 
 namespace gpuferry::detail::csv {
 
+class TextRecords;
+
 /// What a text table knows at one moment.
 struct TextState {
   std::shared_ptr<const TextForm> form;
   std::vector<Column> columns;
-  StoredText text;
+  StoredText text;  ///< Empty until `store`.
   std::int64_t stretch_bytes = 0;
   std::shared_ptr<const BlockIndex> index{};  ///< Once it has been surveyed.
+  std::vector<std::size_t> unsettled{};       ///< Streamed as numbers, though they may hold codes.
 
   /// Of the text below the header.
   [[nodiscard]] std::int64_t data_bytes() const { return text.size - form->data.offset; }
@@ -41,8 +44,12 @@ class TextTable {
   /// Makes the text readable at any offset, as a survey would.
   virtual void store(IoExecutor& executor) = 0;
 
-  /// After `store`.
   [[nodiscard]] virtual TextState state() const = 0;
+
+  /// Of a table that `streams`: what `Dataset::read` gives, in chunks of about `max_text` at most.
+  [[nodiscard]] virtual std::shared_ptr<TextRecords> stream(const Record& record,
+                                                            std::size_t memory,
+                                                            std::size_t max_text) = 0;
 };
 
 /// Nothing if the table has more spellings of a missing value than a kernel takes.

@@ -58,7 +58,6 @@ Number read_plain(std::string_view text, char decimal) {
 }
 
 std::size_t leading_digits(std::string_view text) {
-  const auto is_digit = [](char byte) { return byte >= '0' && byte <= '9'; };
   return static_cast<std::size_t>(std::ranges::find_if_not(text, is_digit) - text.begin());
 }
 

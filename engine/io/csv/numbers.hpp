@@ -12,6 +12,8 @@
 
 namespace gpuferry::detail::csv {
 
+[[nodiscard]] constexpr bool is_digit(char byte) { return byte >= '0' && byte <= '9'; }
+
 /// How a table writes its numbers.
 struct NumberStyle {
   char decimal = '.';

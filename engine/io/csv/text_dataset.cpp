@@ -153,13 +153,10 @@ class TextDataset final : public Dataset, private TextTable {
   [[nodiscard]] std::shared_ptr<SerialSource> read(
       const Record& record, const std::optional<std::vector<RowRange>>& ranges,
       std::size_t memory) override {
-    const Known now = known();
-    RecordParser parser(form_, now.columns, record);
-    if (!now.index && !ranges) {
-      parser.reject_codes(now.unsettled);
-      return streamed_records(std::move(parser), input_, notes_, memory);
+    if (rows() == unknown_length && !ranges) {
+      return stream(record, memory, memory);
     }
-    return indexed_records(std::move(parser), index(),
+    return indexed_records(RecordParser(form_, known().columns, record), index(),
                            ranges.value_or(std::vector<RowRange>{{0, rows()}}), memory);
   }
 
@@ -185,7 +182,7 @@ class TextDataset final : public Dataset, private TextTable {
     std::vector<Column> columns;
     std::optional<StoredText> text{};
     std::shared_ptr<const BlockIndex> index{};
-    std::vector<std::size_t> unsettled{};  ///< Streamed as numbers, though they may hold codes.
+    std::vector<std::size_t> unsettled{};
   };
 
   [[nodiscard]] const TextSizes& sizes() const override { return sizes_; }
@@ -215,8 +212,17 @@ class TextDataset final : public Dataset, private TextTable {
 
   [[nodiscard]] TextState state() const override {
     const std::scoped_lock lock(mutex_);
-    return {form_, known_.columns, known_.text.value(),
-            stretch_bytes_for(known_.text->size, sizes_.block), known_.index};
+    const StoredText text = known_.text.value_or(StoredText{});
+    return {form_,        known_.columns,  text, stretch_bytes_for(text.size, sizes_.block),
+            known_.index, known_.unsettled};
+  }
+
+  [[nodiscard]] std::shared_ptr<TextRecords> stream(const Record& record, std::size_t memory,
+                                                    std::size_t max_text) override {
+    const Known now = known();
+    RecordParser parser(form_, now.columns, record);
+    parser.reject_codes(now.unsettled);
+    return streamed_records(std::move(parser), input_, notes_, memory, max_text);
   }
 
   [[nodiscard]] std::unique_lock<std::mutex> await_turn(IoExecutor& executor) {

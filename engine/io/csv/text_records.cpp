@@ -43,19 +43,25 @@ std::size_t TextRecords::unfinished_text() {
   return bytes;
 }
 
+std::shared_ptr<const TextChunk> TextRecords::chunk_of(const Piece& piece) {
+  const std::scoped_lock lock(mutex_);
+  return unfinished_.at(std::any_cast<std::int64_t>(piece.token));
+}
+
+void TextRecords::finish(const Piece& piece) {
+  const std::scoped_lock lock(mutex_);
+  unfinished_.erase(std::any_cast<std::int64_t>(piece.token));
+}
+
 Filled TextRecords::fill(const Piece& piece, std::span<std::byte> target) {
-  const auto number = std::any_cast<std::int64_t>(piece.token);
-  std::unique_lock lock(mutex_);
-  const std::shared_ptr<const TextChunk> chunk = unfinished_.at(number);
-  lock.unlock();
+  const std::shared_ptr<const TextChunk> chunk = chunk_of(piece);
   try {
     parse(*chunk, target.data(), parser_.record_bytes());
   } catch (const Error&) {
-    check_chunks_before(number);
+    check_chunks_before(std::any_cast<std::int64_t>(piece.token));
     throw;
   }
-  lock.lock();
-  unfinished_.erase(number);
+  finish(piece);
   return {.rows = chunk->rows, .bytes = piece.max_bytes};
 }
 
@@ -172,11 +178,12 @@ namespace {
 class StreamedRecords final : public TextRecords {
  public:
   StreamedRecords(RecordParser parser, std::shared_ptr<TextInput> input,
-                  std::shared_ptr<Notes> notes, std::size_t memory)
+                  std::shared_ptr<Notes> notes, std::size_t memory, std::size_t max_text)
       : TextRecords(std::move(parser), memory / 2, 0),
         input_(std::move(input)),
         notes_(std::move(notes)),
-        memory_(memory / 2) {}
+        memory_(memory / 2),
+        max_text_(max_text) {}
 
   [[nodiscard]] std::size_t largest_piece() const override { return parser().record_bytes(); }
 
@@ -219,7 +226,9 @@ class StreamedRecords final : public TextRecords {
     const char* text = scanner.row().data();
     std::array<std::string_view, RowCounts::max_last_rows> last_rows{};
     for (; found < Found::incomplete; found = scanner.step(Want::row)) {
-      if (found == Found::row && taken.rows + waiting_ >= max_rows) {
+      const bool is_long = taken.rows > 0 &&
+                           std::cmp_greater(scanner.place().offset - taken.place.offset, max_text_);
+      if (found == Found::row && (taken.rows + waiting_ >= max_rows || is_long)) {
         scanner.step_back();
         if (taken.rows == 0) {
           taken.rows = max_rows;
@@ -261,6 +270,7 @@ class StreamedRecords final : public TextRecords {
   std::shared_ptr<TextInput> input_;
   std::shared_ptr<Notes> notes_;
   std::size_t memory_;
+  std::size_t max_text_;
   std::unique_ptr<ByteStream> stream_;
   std::optional<RowScanner> scanner_;
   RowCounts counts_;
@@ -273,11 +283,11 @@ class StreamedRecords final : public TextRecords {
 
 }  // namespace
 
-std::shared_ptr<SerialSource> streamed_records(RecordParser parser,
-                                               std::shared_ptr<TextInput> input,
-                                               std::shared_ptr<Notes> notes, std::size_t memory) {
+std::shared_ptr<TextRecords> streamed_records(RecordParser parser, std::shared_ptr<TextInput> input,
+                                              std::shared_ptr<Notes> notes, std::size_t memory,
+                                              std::size_t max_text) {
   return std::make_shared<StreamedRecords>(std::move(parser), std::move(input), std::move(notes),
-                                           memory);
+                                           memory, max_text);
 }
 
 }  // namespace gpuferry::detail::csv

@@ -35,6 +35,10 @@ class TextRecords : public SerialSource {
   [[nodiscard]] std::string name() const override { return parser_.form().name; }
   Filled fill(const Piece& piece, std::span<std::byte> target) override;
 
+  /// Of a piece that has yet to be filled. One that is parsed elsewhere needs a call of `finish`.
+  [[nodiscard]] std::shared_ptr<const TextChunk> chunk_of(const Piece& piece);
+  void finish(const Piece& piece);
+
  protected:
   TextRecords(RecordParser parser, std::size_t memory, std::size_t expected_row);
 
@@ -67,10 +71,12 @@ class TextRecords : public SerialSource {
                                                             std::vector<RowRange> ranges,
                                                             std::size_t memory);
 
-/// Reads the input once, as it arrives.
-[[nodiscard]] std::shared_ptr<SerialSource> streamed_records(RecordParser parser,
-                                                             std::shared_ptr<TextInput> input,
-                                                             std::shared_ptr<Notes> notes,
-                                                             std::size_t memory);
+/// Reads the input once, as it arrives. A chunk of several rows has at most `max_text` bytes up to
+/// its last row's end.
+[[nodiscard]] std::shared_ptr<TextRecords> streamed_records(RecordParser parser,
+                                                            std::shared_ptr<TextInput> input,
+                                                            std::shared_ptr<Notes> notes,
+                                                            std::size_t memory,
+                                                            std::size_t max_text);
 
 }  // namespace gpuferry::detail::csv

@@ -11,6 +11,7 @@
 #include "engine/exec/narrow_input.hpp"
 #include "engine/exec/pass/pass_plan.hpp"
 #include "engine/exec/prepare_input.hpp"
+#include "engine/exec/table_survey.hpp"
 #include "engine/io/table/dataset_source.hpp"
 #include "engine/ops/scalers/column_match.hpp"
 #include "engine/pipeline/ring_writer.hpp"
@@ -129,7 +130,9 @@ BatchInput input_from_table(Job& job, const ArrayIndices& own, std::span<const B
   std::ranges::sort(demand.fields);
   demand.fields.erase(std::ranges::unique(demand.fields).begin(), demand.fields.end());
   JobExecutor executor(job);
-  std::optional<csv::ScannedText> scanned = survey_for_loader(job, job_input.dataset, demand);
+  if (const auto scanned = survey_table(job, job_input.dataset, demand)) {
+    job_input.scanned = scanned->without_kept();
+  }
   for (const std::size_t array : own) {
     if (takes_numeric_columns(arrays[array])) {
       // The survey may have found a column to hold codes.
@@ -163,8 +166,7 @@ BatchInput input_from_table(Job& job, const ArrayIndices& own, std::span<const B
   return {.job_input = job_input,
           .row_bytes = record.bytes,
           .record = record,
-          .block_starts = is_in_memory ? std::vector<std::int64_t>() : dataset.block_starts(),
-          .scanned = std::move(scanned)};
+          .block_starts = is_in_memory ? std::vector<std::int64_t>() : dataset.block_starts()};
 }
 
 ArraySpec spec_from_array(const BatchInput& input, const Strides& strides,
@@ -251,12 +253,9 @@ JobInput BatchInput::read_records(Job& job, const EpochOrder& epoch_order, std::
   }
   JobInput input(records_as(job_input.dataset->read(*record, ranges, memory),
                             bytes_of_rows(epoch_order.read.count, row_bytes), job_input.name));
-  if (scanned) {
-    attach_decoder(job, input, csv::encoded_text(*scanned, *record, ranges, memory));
-  } else if (job.device().is_gpu()) {
-    // Half is left to the windows and groups.
-    decode_pages_on_gpu(job, input, *job_input.dataset, *record, ranges, 2 * inputs);
-  }
+  // Half is left to the windows and groups.
+  attach_decoder(job, input, job_input.dataset, job_input.scanned.get(),
+                 {*record, std::move(ranges), memory, 2 * inputs});
   return input;
 }
 

@@ -10,7 +10,6 @@
 
 #include "engine/exec/job.hpp"
 #include "engine/exec/job_input.hpp"
-#include "engine/exec/table_survey.hpp"
 #include "engine/ops/batches/sampler.hpp"
 #include "engine/ops/scalers/scaler_state.hpp"
 #include "gpuferry/batches.hpp"
@@ -76,8 +75,7 @@ struct BatchInput {
 
   /// For a table: the rows of `job_input.dataset` in this form are what is read.
   std::optional<Record> record{};
-  std::vector<std::int64_t> block_starts{};   ///< Empty if a read can start at any row.
-  std::optional<csv::ScannedText> scanned{};  ///< For text that a GPU has surveyed.
+  std::vector<std::int64_t> block_starts{};  ///< Empty if a read can start at any row.
 
   /// The smaller type that all its arrays have, if its rows are to cross the link in that.
   std::optional<DType> narrowed_to{};

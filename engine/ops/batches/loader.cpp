@@ -129,7 +129,8 @@ JobRequest Loader::request_for(std::size_t input) const {
           .input = &inputs_[input],
           .call = call_,
           .to = Place::device,
-          .in_capture = InCapture::refused_if_ordered};
+          .in_capture = InCapture::refused_if_ordered,
+          .is_loader = true};
 }
 
 Cache Loader::cache() const {

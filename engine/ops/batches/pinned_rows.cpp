@@ -2,6 +2,9 @@
 
 #include <algorithm>
 
+#include "engine/codec/pinned_view.hpp"
+#include "engine/pipeline/ring_writer.hpp"
+
 namespace gpuferry::detail {
 namespace {
 
@@ -20,8 +23,17 @@ std::optional<PinnedRows> PinnedRows::of(Job& job, const EpochOrder& order) {
   }
   const RowSide table =
       rows_of(memory->data(), memory->dtype(), memory->shape(), memory->strides());
-  return table.axes == 0 ? std::optional(PinnedRows(job, order, table)) : std::nullopt;
+  const PinnedView view(memory->device_view(Layout::rows), Layout::rows, memory->span());
+  return table.axes == 0 || view.suits(job.devices().threads())
+             ? std::optional(PinnedRows(job, order, table))
+             : std::nullopt;
 }
+
+PinnedRows::PinnedRows(Job& job, const EpochOrder& order, const RowSide& table)
+    : job_(job),
+      order_(order),
+      table_(table),
+      row_bytes_(static_cast<std::int64_t>(row_bytes_of(job.input().info))) {}
 
 MemoryNeed PinnedRows::lay_out(std::int64_t chunk_rows) {
   chunk_rows_ = std::min(chunk_rows, max_chunk_rows);

@@ -12,7 +12,7 @@ namespace gpuferry::detail {
 /// does not touch them. It borrows the job, whose input they are, and the order.
 class PinnedRows {
  public:
-  /// Nothing unless each row is dense, and a plain copy would not do.
+  /// Nothing where a plain copy would do, or workers gather the pieces of its rows faster.
   [[nodiscard]] static std::optional<PinnedRows> of(Job& job, const EpochOrder& order);
 
   /// For chunks of at most so many rows. Returns the memory that `gather` needs.
@@ -23,15 +23,15 @@ class PinnedRows {
   [[nodiscard]] std::span<const std::byte> gather(std::int64_t first, const LaneMemory& memory,
                                                   Stream stream, StreamTimer& timer) const;
 
-  [[nodiscard]] std::int64_t row_bytes() const noexcept { return table_.piece_bytes; }
+  [[nodiscard]] std::int64_t row_bytes() const noexcept { return row_bytes_; }
 
  private:
-  PinnedRows(Job& job, const EpochOrder& order, const RowSide& table)
-      : job_(job), order_(order), table_(table) {}
+  PinnedRows(Job& job, const EpochOrder& order, const RowSide& table);
 
   Job& job_;
   const EpochOrder& order_;
   RowSide table_;
+  std::int64_t row_bytes_;
   std::int64_t chunk_rows_ = 0;
   Area chunk_;
   Area lists_;  ///< The rows of the table, and those of the chunk that they go to.

@@ -127,7 +127,7 @@ Array run_map_chunks(Job& job, const Steps& steps, const MapOptions& options) {
   }
   read_input_as(job, Layout::rows);
   JobOutput target(job, output_info(job, options));
-  target.prefer_rows();
+  target.prefer(Layout::rows);
   if (target.info().layout == Layout::columns && target.info().shape.size() > 2) {
     throw_bad_map("map_chunks can write to a sink in the column layout only with two dimensions.");
   }

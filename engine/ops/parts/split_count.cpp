@@ -5,19 +5,45 @@
 #include "engine/core/dtype_traits.hpp"
 #include "engine/exec/access.hpp"
 #include "engine/exec/call.hpp"
+#include "engine/exec/job_executor.hpp"
 #include "engine/exec/matrices.hpp"
 #include "engine/exec/pass/pass.hpp"
 #include "engine/exec/prepare_input.hpp"
+#include "engine/exec/table_survey.hpp"
+#include "engine/io/table/dataset_source.hpp"
 #include "engine/ops/parts/key_states.hpp"
 #include "engine/ops/scalers/column_match.hpp"
 #include "engine/ops/scalers/key_count.hpp"
-#include "engine/ops/scalers/own_types.hpp"
 #include "engine/ops/scalers/stats_job.hpp"
 #include "gpuferry/split_fit.hpp"
 
 namespace gpuferry {
 namespace detail {
 namespace {
+
+/// From now on the job reads only the columns at these positions, in this type.
+void read_columns_as(Job& job, std::span<const std::size_t> columns, DType dtype) {
+  JobInput& input = job.input();
+  const std::vector<Field> all = input.dataset ? input.dataset->fields() : std::vector<Field>();
+  std::vector<std::size_t> fields;
+  TableRead read{.record = {}, .memory = JobExecutor(job).memory()};
+  for (const std::size_t column : columns) {
+    if (column >= input.fields.size() ||
+        common_dtype(*all[input.fields[column]].dtype, dtype) != dtype) {
+      throw Error(ErrorKind::data, input.prefix() +
+                                       "the part has other columns than the whole. Give all parts "
+                                       "the same columns and types.");
+    }
+    read.record.cells.push_back(
+        {fields.emplace_back(input.fields[column]), dtype, read.record.bytes});
+    read.record.bytes += size_of(dtype);
+  }
+  ArrayInfo info = info_of(*input.dataset, fields);
+  info.dtype = dtype;
+  input.read_from(records_as(input.dataset->read(read.record, std::nullopt, read.memory),
+                             std::move(info), input.dataset->name()));
+  attach_decoder(job, input, input.dataset, input.scanned.get(), read);
+}
 
 std::vector<std::uint64_t> count_part(Job& job, const KeyQuery& query) {
   const Census& census = query.census;

@@ -119,25 +119,6 @@ FitStats learn_in_own_types(Job& job, Per per, const Learn& first, const Learn& 
   return fit_stats;
 }
 
-void read_columns_as(Job& job, std::span<const std::size_t> columns, DType dtype) {
-  JobInput& input = job.input();
-  const std::vector<Field> all = input.dataset ? input.dataset->fields() : std::vector<Field>();
-  std::vector<std::size_t> fields;
-  for (const std::size_t column : columns) {
-    if (column >= input.fields.size() ||
-        common_dtype(*all[input.fields[column]].dtype, dtype) != dtype) {
-      throw Error(ErrorKind::data, input.prefix() +
-                                       "the part has other columns than the whole. Give all parts "
-                                       "the same columns and types.");
-    }
-    fields.push_back(input.fields[column]);
-  }
-  ArrayInfo info = info_of(*input.dataset, fields);
-  info.dtype = dtype;
-  input.read_from(read_fields_as(*input.dataset, fields, std::move(info),
-                                 std::vector(fields.size(), dtype), JobExecutor(job).memory()));
-}
-
 void centre_integers_on_host(Job& job, std::span<ColumnMap> maps) {
   JobInput& input = job.input();
   Record record{.bytes = input.fields.size() * sizeof(double)};

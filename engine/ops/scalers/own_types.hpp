@@ -24,9 +24,6 @@ using Learn = std::function<FitStats()>;
 /// Whether a column has values beyond 2^53.
 [[nodiscard]] bool has_long_values(const StatsState& stats);
 
-/// From now on the job reads only the columns at these positions, in this type.
-void read_columns_as(Job& job, std::span<const std::size_t> columns, DType dtype);
-
 /// Has the job's 64-bit integers centred as they are read, before they become float64, and takes
 /// that step out of their maps. The table's types must be settled.
 void centre_integers_on_host(Job& job, std::span<ColumnMap> maps);

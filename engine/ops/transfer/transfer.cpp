@@ -78,8 +78,9 @@ std::optional<Quantizer> quantizer_for(const std::optional<Range>& range, DType 
 bool is_quicker_as_it_lies(Job& job) {
   constexpr int threads_to_outrun_link = 12;
   const JobInput& input = job.input();
-  return input.plain() != nullptr && input.memory->kind() == MemoryKind::pinned &&
-         job.devices().threads() < threads_to_outrun_link;
+  const int threads = job.devices().threads();
+  const std::shared_ptr<const PinnedView> pinned = input.pinned();
+  return pinned && threads < threads_to_outrun_link && pinned->suits(threads);
 }
 
 InputNarrowing narrow_input(Job& job, DType to, Layout layout) {

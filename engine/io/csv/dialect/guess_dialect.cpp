@@ -102,7 +102,6 @@ struct CellCounts {
     has_spellings |= text != spelling;
     quoted_texts += cell.is_quoted ? 1U : 0U;
     booleans += cell.with_mark[0].kind == Number::Kind::boolean ? 1U : 0U;
-    const auto is_digit = [](char byte) { return byte >= '0' && byte <= '9'; };
     const auto first = std::ranges::find_if(text, is_digit);
     const auto end = std::find_if(text.rbegin(), text.rend(), is_digit).base();
     const auto is_letter = [](unsigned char byte) { return std::isalpha(byte) != 0; };
