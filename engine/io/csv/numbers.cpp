@@ -64,19 +64,17 @@ std::size_t leading_digits(std::string_view text) {
 /// The number without what spreadsheets add: a typographic minus, and separators of thousands.
 /// One that has neither is text here.
 Number read_formatted(std::string_view text, const NumberStyle& style) {
-  const bool has_typographic_minus = text.starts_with("\xE2\x88\x92");
-  std::string plain;
-  for (const std::string_view minus : {"-", "\xE2\x88\x92"}) {
-    if (plain.empty() && text.starts_with(minus)) {
-      plain = "-";
-      text.remove_prefix(minus.size());
-    }
-  }
+  constexpr std::string_view typographic_minus = "\xE2\x88\x92";
+  const bool has_typographic_minus = text.starts_with(typographic_minus);
+  const std::size_t sign =
+      has_typographic_minus ? typographic_minus.size() : (text.starts_with('-') ? 1 : 0);
+  text.remove_prefix(sign);
   const std::size_t first_group = leading_digits(text);
-  if (first_group == 0) {
+  const bool may_group = first_group <= 3 && !text.starts_with('0');
+  if (first_group == 0 || (!may_group && !has_typographic_minus)) {
     return {};
   }
-  const bool may_group = first_group <= 3 && text[0] != '0';
+  std::string plain(sign == 0 ? 0 : 1, '-');
   plain += text.substr(0, first_group);
   text.remove_prefix(first_group);
 

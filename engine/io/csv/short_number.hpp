@@ -8,13 +8,19 @@
 
 namespace gpuferry::detail::csv {
 
+inline constexpr std::uint64_t each_byte = 0x0101010101010101;
+
+/// The lowest bit of each byte that is above 9. A byte after such a one may be wrong.
+[[nodiscard]] constexpr std::uint64_t above_nine(std::uint64_t word) {
+  return (((word + (0x76 * each_byte)) | word) >> 7U) & each_byte;
+}
+
 /// A number of up to eight characters after its sign, which most cells hold. A general parser
 /// mispredicts a branch on the sign or the length of almost every one. This has none to mispredict.
 class ShortNumber {
  public:
   /// False for anything but digits with at most one decimal mark. It loads nine bytes.
   [[gnu::always_inline]] bool read(const char* cell, std::size_t size, char decimal) {
-    constexpr std::uint64_t each = 0x0101010101010101;
     negative_ = *cell == '-' ? 1 : 0;
     size -= negative_;
     if (std::endian::native != std::endian::little || size - 1 > 7) {
@@ -23,9 +29,8 @@ class ShortNumber {
     std::uint64_t word = 0;
     std::memcpy(&word, cell + negative_, sizeof word);
     // Digits become their values, the last in the top byte, with zeros before the first.
-    word = (word ^ ('0' * each)) << (64 - (8 * size));
-    // The lowest bit of each byte that is above 9.
-    mark_ = (((word + (0x76 * each)) | word) >> 7U) & each;
+    word = (word ^ ('0' * each_byte)) << (64 - (8 * size));
+    mark_ = above_nine(word);
     const std::uint64_t mark_byte = mark_ * 0xFF;
     const std::uint64_t expected = mark_ * static_cast<std::uint64_t>(decimal ^ '0');
     const std::uint64_t has_mark = (0 - mark_) >> 63U;
@@ -60,6 +65,17 @@ class ShortNumber {
   std::uint64_t mark_ = 0;
   std::int64_t digits_ = 0;
 };
+
+/// The digits with which a cell starts. It loads eight bytes past them.
+[[gnu::always_inline]] inline std::size_t count_digits(const char* cell) {
+  for (std::size_t count = 0;; count += 8) {
+    std::uint64_t word = 0;
+    std::memcpy(&word, cell + count, sizeof word);
+    if (const std::uint64_t others = above_nine(word ^ ('0' * each_byte)); others != 0) {
+      return count + (static_cast<std::size_t>(std::countr_zero(others)) / 8);
+    }
+  }
+}
 
 inline constexpr std::size_t max_short_reals = 64;
 

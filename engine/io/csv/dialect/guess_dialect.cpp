@@ -72,33 +72,36 @@ struct CellCounts {
     has_gaps = true;
     // An output must not spell a gap as a number, which a scaled value could equal.
     const bool has_digit = cell.text.find_first_of("0123456789") != std::string::npos;
-    missing = !missing.empty() ? missing : (has_digit ? "NaN" : cell.text);
+    missing = !missing.empty() ? missing : std::string(has_digit ? "NaN" : cell.text);
   }
 
-  void add_number(const SampledCell& cell, char delimiter, Column& column) {
-    ++numbers;
+  /// So many `times`.
+  void add_number(const SampledCell& cell, std::uint32_t times, char delimiter, Column& column) {
+    numbers += times;
     const Number::Kind kind = cell.with_mark[0].kind;
     column.is_code |= kind == Number::Kind::whole && has_leading_zero(cell.text);
     column.needs_spelling |= kind == Number::Kind::long_whole;
     column.is_long |= kind < Number::Kind::real && std::abs(cell.with_mark[0].value) >= 0x1p53;
     if (cell.is_ambiguous) {
       // Between commas, 1.234 is what it seems.
-      ++(delimiter == ',' && kind == Number::Kind::real ? marks[0].plain : ambiguous);
+      (delimiter == ',' && kind == Number::Kind::real ? marks[0].plain : ambiguous) += times;
     }
     for (std::size_t mark = 0; mark < 2; ++mark) {
       const Number& number = cell.with_mark[mark];
       holds[mark] = std::max(holds[mark], kind_of(number));
       if (!cell.with_mark[1 - mark].is_number()) {
         const bool is_plain = !number.is_grouped || number.kind == Number::Kind::real;
-        ++(is_plain ? marks[mark].plain : marks[mark].millions);
-        marks[mark].both += is_plain && number.is_grouped ? 1U : 0U;
+        (is_plain ? marks[mark].plain : marks[mark].millions) += times;
+        marks[mark].both += is_plain && number.is_grouped ? times : 0U;
       }
     }
   }
 
   void add_text(const SampledCell& cell, const Sample& sample) {
-    const std::string& text = cell.text;
-    spelling = texts++ == 0 ? text : spelling;
+    const std::string_view text = cell.text;
+    if (texts++ == 0) {
+      spelling = text;
+    }
     has_spellings |= text != spelling;
     quoted_texts += cell.is_quoted ? 1U : 0U;
     booleans += cell.with_mark[0].kind == Number::Kind::boolean ? 1U : 0U;
@@ -121,10 +124,27 @@ struct CellCounts {
   }
 };
 
+/// A column's cells of each `PlainForm` but `none`.
+using PlainCounts = std::array<std::uint32_t, 3>;
+
+void add_plain_numbers(const Sample& sample, std::span<const PlainCounts> plain, char delimiter,
+                       std::span<CellCounts> counts, std::span<Column> columns) {
+  const std::array examples{sample.classify("1"), sample.classify("1.234"), sample.classify("1.5")};
+  for (std::size_t column = 0; column < columns.size(); ++column) {
+    for (std::size_t form = 0; form < examples.size(); ++form) {
+      if (const std::uint32_t times = plain[column][form]; times != 0) {
+        counts[column].add_number(examples[form], times, delimiter, columns[column]);
+      }
+    }
+  }
+}
+
 /// Counts the cells of the first rows, and reads much further for columns that those leave open.
 std::vector<CellCounts> count_cells(Sample& sample, TextForm& form, std::int64_t sample_bytes) {
   std::vector<Column> columns = std::exchange(form.columns, {});
   std::vector<CellCounts> counts(columns.size());
+  std::vector<PlainCounts> plain(columns.size());
+  const char delimiter = form.dialect.syntax.delimiter;
   std::vector<std::size_t> open(columns.size());
   std::iota(open.begin(), open.end(), 0);
   RowScanner& scanner = sample.scan(form.data);
@@ -143,8 +163,11 @@ std::vector<CellCounts> count_cells(Sample& sample, TextForm& form, std::int64_t
       continue;
     }
     // A line such as "#ff0000,2" may yet turn out to be a comment. Without a number it is one.
-    const bool has_hash = scanner.row().starts_with('#') && sample.classify(scanner, 0).is_text;
-    const auto is_number = [&](std::size_t it) { return sample.classify(scanner, it).is_number; };
+    const bool has_hash =
+        scanner.row().starts_with('#') && sample.classify(scanner.cell(0)).is_text;
+    const auto is_number = [&](std::size_t it) {
+      return sample.classify(scanner.cell(it)).is_number;
+    };
     if (has_hash && std::ranges::none_of(std::views::iota(0UL, cells), is_number)) {
       continue;
     }
@@ -153,8 +176,11 @@ std::vector<CellCounts> count_cells(Sample& sample, TextForm& form, std::int64_t
       if (column >= cells || (has_hash && column == 0)) {
         continue;
       }
-      if (const SampledCell cell = sample.classify(scanner, column); cell.is_number) {
-        counts[column].add_number(cell, form.dialect.syntax.delimiter, columns[column]);
+      const std::string_view written = scanner.cell(column);
+      if (const PlainForm bare = sample.plain_form_of(written); bare != PlainForm::none) {
+        ++plain[column][static_cast<std::size_t>(bare)];
+      } else if (const SampledCell cell = sample.classify(written); cell.is_number) {
+        counts[column].add_number(cell, 1, delimiter, columns[column]);
       } else if (cell.is_text) {
         counts[column].add_text(cell, sample);
       } else {
@@ -164,10 +190,12 @@ std::vector<CellCounts> count_cells(Sample& sample, TextForm& form, std::int64_t
     if (rows >= 16 && bytes() >= sample_bytes) {
       std::erase_if(open, [&](std::size_t column) {
         const CellCounts& it = counts[column];
-        return it.numbers + it.booleans + it.amounts > 0 || it.has_spellings;
+        return plain[column] != PlainCounts{} || it.numbers + it.booleans + it.amounts > 0 ||
+               it.has_spellings;
       });
     }
   }
+  add_plain_numbers(sample, plain, delimiter, counts, columns);
   counts[0].texts += has_hashes && counts[0].numbers == 0 ? 1U : 0U;
   form.has_hash_cells = has_hashes && counts[0].is_text();
   form.columns = std::move(columns);

@@ -2,6 +2,7 @@
 #include <cmath>
 #include <functional>
 #include <map>
+#include <memory>
 #include <ranges>
 #include <set>
 #include <span>
@@ -20,6 +21,7 @@ namespace {
 struct Line {
   TextPlace place;
   TextPlace next;
+  std::unique_ptr<char[]> text{};  ///< The cells borrow it.
   std::vector<SampledCell> cells{};
   std::size_t used = 0;  ///< The cells up to the last that is not empty.
   std::size_t filled = 0;
@@ -34,9 +36,15 @@ using Lines = std::span<const Line>;
 
 Line read_line(const Sample& sample, const RowScanner& scanner) {
   Line line{.place = scanner.row_place(), .next = scanner.place(), .used = scanner.used_cells()};
+  const std::string_view row = scanner.row();
+  line.text = std::make_unique_for_overwrite<char[]>(row.size() + text_padding);
+  std::copy_n(row.data(), row.size() + text_padding, line.text.get());
   line.cells.reserve(scanner.cells());
+  line.numbers.reserve(scanner.cells());
   for (std::size_t column = 0; column < scanner.cells(); ++column) {
-    const SampledCell& cell = line.cells.emplace_back(sample.classify(scanner, column));
+    const std::string_view written(&line.text[scanner.starts()[column]],
+                                   scanner.cell(column).size());
+    const SampledCell& cell = line.cells.emplace_back(sample.classify_in_row(written));
     line.filled += cell.text.empty() ? 0U : 1U;
     if (cell.is_number) {
       line.numbers.push_back(cell.value());

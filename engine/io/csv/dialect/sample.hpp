@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <array>
+#include <bit>
 #include <memory>
 #include <optional>
 #include <string>
@@ -28,7 +29,7 @@ struct SampledCell {
   bool is_text = false;  ///< A cell that is neither is empty or missing.
   bool is_quoted = false;
   bool is_ambiguous = false;          ///< A number such as 1.234.
-  std::string text;                   ///< Its first bytes.
+  std::string_view text;              ///< Its first bytes, which are borrowed.
   std::array<Number, 2> with_mark{};  ///< As a decimal point reads it, and as a comma does.
 
   [[nodiscard]] double value() const { return with_mark[with_mark[0].is_number() ? 0 : 1].value; }
@@ -40,6 +41,14 @@ struct SampledCell {
   [[nodiscard]] bool is_name() const {
     return is_text && text.find_first_not_of("?-.*") != std::string::npos;
   }
+};
+
+/// The bare numbers that most cells hold. The digits of one make no difference to its column.
+enum class PlainForm : std::uint8_t {
+  whole,      ///< With no leading zero, and below 2^53.
+  ambiguous,  ///< Such as 1.234.
+  fraction,   ///< Any other with digits on both sides of a point.
+  none,
 };
 
 /// The start of a text, which can be gone through many times. It grows as far as it is read.
@@ -67,13 +76,35 @@ class Sample final : private ByteStream {
     return *scanner_;
   }
 
-  /// A cell of the scanner's row.
-  [[nodiscard]] SampledCell classify(const RowScanner& scanner, std::size_t column) const {
-    const std::string_view written = scanner.cell(column);
-    ShortNumber number;
-    return styles_[0].missing.empty() && number.read(written.data(), written.size(), '.')
-               ? classify_short(written, number)
-               : classify(written);
+  /// A GPU parses megabytes while the general rules go through a sample, and this spares them most
+  /// cells. `written` is followed by its delimiter or line break, and by padding, as in a scanner.
+  [[nodiscard]] PlainForm plain_form_of(std::string_view written) const {
+    constexpr std::size_t max_whole_digits = 15;
+    if (std::endian::native != std::endian::little || !styles_[0].missing.empty() ||
+        written.size() > SampledCell::max_text) {
+      return PlainForm::none;
+    }
+    const char* const first = written.data() + (*written.data() == '-' ? 1 : 0);
+    const char* const end = written.data() + written.size();
+    const std::size_t before = count_digits(first);
+    if (before == 0) {
+      return PlainForm::none;
+    }
+    if (first + before == end) {
+      return before == 1 || (before <= max_whole_digits && *first != '0') ? PlainForm::whole
+                                                                          : PlainForm::none;
+    }
+    const std::size_t after = first[before] == '.' ? count_digits(first + before + 1) : 0;
+    if (after == 0 || first + before + 1 + after != end) {
+      return PlainForm::none;
+    }
+    return after == 3 && before <= 3 && *first != '0' ? PlainForm::ambiguous : PlainForm::fraction;
+  }
+
+  /// Of such a cell.
+  [[nodiscard]] SampledCell classify_in_row(std::string_view written) const {
+    const PlainForm form = plain_form_of(written);
+    return form != PlainForm::none ? classify_plain(written, form) : classify(written);
   }
 
   [[nodiscard]] SampledCell classify(std::string_view written) const {
@@ -108,22 +139,23 @@ class Sample final : private ByteStream {
   static constexpr std::size_t step = 32 << 10;
   static constexpr std::int64_t max_bytes = 4 * longest_row;
 
-  /// Most cells are such, and a GPU parses megabytes while the general rules go through a sample.
-  static SampledCell classify_short(std::string_view written, const ShortNumber& number) {
+  static SampledCell classify_plain(std::string_view written, PlainForm form) {
     using Kind = Number::Kind;
     SampledCell cell(written);
     cell.is_number = true;
+    cell.is_ambiguous = form == PlainForm::ambiguous;
     auto& [with_point, with_comma] = cell.with_mark;
-    if (number.is_whole()) {
-      with_point =
-          with_comma = {.kind = Kind::whole, .value = number.value(), .whole = number.whole()};
-      return cell;
+    ShortNumber number;
+    if (number.read(written.data(), written.size(), '.')) {
+      with_point.value = number.value();
+    } else {
+      std::ignore = read_bare_number(written, '.', with_point.value);
     }
-    with_point = {.kind = Kind::real, .value = number.value()};
-    const std::string_view digits = written.substr(written[0] == '-' ? 1 : 0);
-    cell.is_ambiguous =
-        digits.size() >= 5 && digits.size() <= 7 && digits.end()[-4] == '.' && digits[0] != '0';
-    if (cell.is_ambiguous) {
+    with_point.kind = form == PlainForm::whole ? Kind::whole : Kind::real;
+    if (form == PlainForm::whole) {
+      with_point.whole = static_cast<std::int64_t>(with_point.value);
+      with_comma = with_point;
+    } else if (cell.is_ambiguous) {
       with_comma = {Kind::whole, true, static_cast<double>(number.whole()), number.whole()};
     }
     return cell;
