@@ -128,7 +128,7 @@ void choose_from_array(Job& job, std::span<const std::string> columns) {
     const std::optional<MemoryView> memory = input.memory;
     input.read_from(pick_columns(
         memory ? host_view_source(memory->host_view(), layout) : input.indexed, chosen));
-    if (memory && memory->can_be_mapped() && input.info.layout == layout) {
+    if (memory && memory->can_be_mapped()) {
       input.picked = std::make_shared<PinnedView>(memory->device_view(layout), layout,
                                                   memory->span(), std::move(chosen));
     }

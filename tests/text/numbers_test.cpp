@@ -171,10 +171,12 @@ TEST_CASE("a short cell that kernels are sure of has the host's kind and bits", 
   CHECK(sure > 500);
 }
 
-TEST_CASE("a sample takes a short number for what the general rules do", "[text]") {
+TEST_CASE("a sample takes a bare number for what the general rules do", "[text]") {
   std::string text;
-  for (const char* whole : {"", "0", "7", "07", "12", "123", "1234", "12345678"}) {
-    for (const char* fraction : {"", ".", ".5", ".50", ".000", ".123", ".1234"}) {
+  for (const char* whole : {"", "0", "7", "07", "12", "123", "1234", "12345678", "999999999999999",
+                            "9007199254740993", "1e3"}) {
+    for (const char* fraction : {"", ".", ".5", ".50", ".000", ".123", ".1234",
+                                 ".12345678901234567", ".234.567", ".5x", ",123"}) {
       text += fmt::format("{0}{1};-{0}{1};", whole, fraction);
     }
   }
@@ -194,7 +196,8 @@ TEST_CASE("a sample takes a short number for what the general rules do", "[text]
     return all;
   };
   for (std::size_t column = 0; column < scanner.cells(); ++column) {
-    CHECK(shown(sample.classify(scanner, column)) == shown(sample.classify(scanner.cell(column))));
+    const std::string_view cell = scanner.cell(column);
+    CHECK(shown(sample.classify_in_row(cell)) == shown(sample.classify(cell)));
   }
 }
 
