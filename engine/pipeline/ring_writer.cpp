@@ -140,6 +140,12 @@ bool RingWriter::cut() {
   std::size_t target = slice_bytes_;
   if (ring_.size() == 0 && cut_elements_ < tiling_->size()) {
     const std::int64_t chunk = tiling_->index_at(cut_elements_);
+    if (!slots_->is_free(chunk)) {
+      if (std::optional<Piece> task = source_.next(0); task && task->max_bytes != 0) {
+        unplaced_ = std::move(task);
+      }
+      return unplaced_.has_value();
+    }
     const std::int64_t end = tiling_->offset_of(chunk) + tiling_->tile(chunk).size();
     target = std::min(whole_units(std::max(target, source_.largest_piece()), row_bytes_),
                       tiling_->matrix().bytes(end - cut_elements_));
@@ -172,9 +178,6 @@ std::byte* RingWriter::take_room(std::size_t bytes) {
   }
   const Matrix& matrix = tiling_->matrix();
   const std::int64_t chunk = tiling_->index_at(cut_elements_);
-  if (!slots_->is_free(chunk)) {
-    return nullptr;
-  }
   const std::int64_t start = tiling_->offset_of(chunk);
   std::byte* room =
       slots_->placement().address(chunk, matrix.bytes(start)) + matrix.bytes(cut_elements_ - start);

@@ -29,7 +29,8 @@ struct SideTask {
 class RingWriter {
  public:
   /// With no ring the pieces are filled in place, in `slots`. The source then has to cut whole
-  /// rows, no more than it is asked for, and fill all of them. `lender` may be null.
+  /// rows, no more than it is asked for, and fill all of them. While no slot is free it is asked
+  /// for no bytes, and may give a `SideTask`. `lender` may be null.
   RingWriter(Device& device, SerialSource& source, std::span<std::byte> ring, const Tiling& tiling,
              const Slots& slots, std::size_t slice_bytes, Lender* lender = nullptr)
       : RingWriter(device, source, ring, slice_bytes, lender, &tiling, &slots) {}

@@ -12,6 +12,9 @@ ArrayInfo TiledSource::info() const {
 }
 
 std::optional<Piece> TiledSource::next(std::size_t target_bytes) {
+  if (target_bytes == 0) {
+    return Piece{};
+  }
   const Matrix& matrix = tiling_.matrix();
   std::int64_t first = cut_;
   std::int64_t left = tiling_.size() - cut_;

@@ -4,5 +4,9 @@ import subprocess
 import sys
 from pathlib import Path
 
-samples = Path(__file__).parent.parent / "python" / "parquet_samples.py"
-subprocess.run([sys.executable, samples, ".", "80", "60"], check=True)
+writers = Path(__file__).parent.parent / "python"
+subprocess.run([sys.executable, writers / "parquet_samples.py", ".", "80", "60"], check=True)
+subprocess.run(
+    [sys.executable, writers / "parquet_cases.py", "few_unknown_chunks", "unknown.parquet"],
+    check=True,
+)

@@ -28,9 +28,8 @@ def large_with_checksums(path: Path) -> None:
     large(path, checksums=True)
 
 
-def unknown_chunks(path: Path) -> None:
+def unknown_chunks(path: Path, rows: int = 18_000) -> None:
     """6 row groups of 6 columns. Kernels know "a", "list" and "z"."""
-    rows = 18_000
     values = RANDOM.random(rows).round(2)
     pairs = pa.FixedSizeListArray.from_arrays(RANDOM.random(2 * rows), 2)
     columns = {
@@ -50,6 +49,10 @@ def unknown_chunks(path: Path) -> None:
         compression={"a": "snappy", "lz4": "lz4"},
         column_encoding={"prefixed": "DELTA_BYTE_ARRAY"},
     )
+
+
+def few_unknown_chunks(path: Path) -> None:
+    unknown_chunks(path, rows=24)
 
 
 def damaged_unknown_chunk(path: Path) -> None:

@@ -103,7 +103,7 @@ class ParquetRecords final : public BatchRecords {
       return std::nullopt;
     }
     DecodeStage& front = *stages_.front();
-    const bool can_cut = is_decoded(front);
+    const bool can_cut = is_decoded(front) && target_bytes != 0;
     if (std::optional<DecodeTask> task = claim_task(can_cut ? urgent_stages : max_stages)) {
       return Piece{record().bytes, SideTask{std::move(*task)}};
     }
