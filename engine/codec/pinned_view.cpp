@@ -11,10 +11,10 @@
 namespace gpuferry::detail {
 namespace {
 
-/// A kernel fills the link with dense runs of this length.
-constexpr std::int64_t long_run = 512;
+/// A write of less than a cache line costs the host a read as well.
+constexpr std::int64_t min_written_run = 64;
 
-/// More threads than these copy shorter runs faster than a kernel does.
+/// More threads than these copy runs that are not aligned faster than a kernel does.
 constexpr int few_threads = 4;
 
 /// The least that a kernel's access moves over the link.
@@ -82,16 +82,15 @@ bool PinnedView::suits(const Part& part, Direction direction, int threads) const
   const RowSide rows = rows_in(part.view);
   if (!columns_.empty() && layout_ == Layout::columns) {
     const auto column = static_cast<std::size_t>(bytes_in_row(part.view));
-    return threads <= few_threads && rows.axes == 0 && column >= min_launched_column;
+    return rows.axes == 0 && column >= min_launched_column;
   }
   auto bits = reinterpret_cast<std::intptr_t>(rows.data) | rows.piece_bytes | rows.stride;
   for (const std::int64_t stride : rows.strides) {
     bits |= stride;
   }
-  // A write of a part of a cache line costs the host a read as well.
-  const std::int64_t word = direction == Direction::upload ? 4 : 16;
-  const bool fills_link = columns_.empty() && rows.piece_bytes >= long_run && bits % word == 0;
-  return fills_link || (threads <= few_threads && !revisits_sectors(rows));
+  const bool reads = direction == Direction::upload;
+  return (reads ? !revisits_sectors(rows) : rows.piece_bytes >= min_written_run) &&
+         (bits % (reads ? 4 : 16) == 0 || threads <= few_threads);
 }
 
 void PinnedView::gather(Device& device, Stream stream, const Matrix& matrix, const Tile& tile,

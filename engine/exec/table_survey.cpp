@@ -151,7 +151,8 @@ std::shared_ptr<EncodedSource> encoded_pages(Job& job, const Dataset& table,
   const PageBudget limits{device_limit / budget_shares / sharers,
                           job.runtime().host_budget().limit() / 8 / (lanes * sharers),
                           JobExecutor(job).memory() / (lanes * sharers)};
-  std::shared_ptr<EncodedSource> encoded = encoded_parquet(table, read.record, read.ranges, limits);
+  std::shared_ptr<EncodedSource> encoded =
+      encoded_parquet(table, read.record, read.ranges, limits, job.devices().threads());
   // Each lane would have Arrow decode all of the row groups that are left to it.
   return encoded && (lanes == 1 || encoded->blocks().on_host == 0) ? encoded : nullptr;
 }

@@ -3,6 +3,7 @@
 #include <cstdint>
 
 #include "kernels/common/block_scan.hpp"
+#include "kernels/common/search.hpp"
 #include "kernels/common/threads.hpp"
 #include "kernels/common/unaligned.hpp"
 
@@ -18,21 +19,6 @@ inline constexpr std::uint32_t token_limit = 1U << 30U;
 
 GPUFERRY_HOST_DEVICE std::uint32_t within_limit(std::uint64_t value) {
   return static_cast<std::uint32_t>(lesser<std::uint64_t>(value, token_limit));
-}
-
-/// The index of the first of some ascending `ends` that is above the value. It is known to be at
-/// least `first`, and below `limit`.
-GPUFERRY_HOST_DEVICE std::uint32_t first_above(const std::uint32_t* ends, std::uint32_t value,
-                                               std::uint32_t first, std::uint32_t limit) {
-  for (std::uint32_t last = limit - 1; first < last;) {
-    const std::uint32_t middle = (first + last) / 2;
-    if (ends[middle] > value) {
-      last = middle;
-    } else {
-      first = middle + 1;
-    }
-  }
-  return first;
 }
 
 struct Token {

@@ -35,6 +35,16 @@ GPUFERRY_HOST_DEVICE void store_aligned(std::uint8_t* address, T value) {
 #endif
 }
 
+/// Calls `visit` with an unsigned number of 1, 2, 4 or 8 bytes, to choose a loop for that type.
+template <class Visit>
+GPUFERRY_HOST_DEVICE void visit_sized(std::uint32_t bytes, const Visit& visit) {
+  if (bytes >= 4) {
+    bytes == 8 ? visit(std::uint64_t{}) : visit(std::uint32_t{});
+  } else {
+    bytes == 2 ? visit(std::uint16_t{}) : visit(std::uint8_t{});
+  }
+}
+
 /// An unsigned number of 1, 2, 4 or 8 bytes.
 GPUFERRY_HOST_DEVICE std::uint64_t load_sized(const std::uint8_t* array, std::uint32_t index,
                                               std::uint32_t bytes) {

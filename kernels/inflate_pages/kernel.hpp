@@ -43,7 +43,8 @@ struct CompressedPage {
 
 /// Adds a page to a table, with spares if it is large and has something to inflate.
 inline void list_page(std::vector<CompressedPage>& table, PageCodec codec, CompressedPage page) {
-  if (codec == PageCodec::snappy && page.out_bytes > std::max(page.in_bytes, 2 * snappy_fragment)) {
+  if (codec == PageCodec::snappy &&
+      page.out_bytes > std::max(page.in_bytes + (page.in_bytes / 64), 2 * snappy_fragment)) {
     page.spares = static_cast<std::uint16_t>((page.out_bytes - 1) / snappy_fragment);
   }
   table.push_back(page);

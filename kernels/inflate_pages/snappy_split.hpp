@@ -24,7 +24,11 @@ struct SnappyWalk {
 
 /// Shared memory. Each thread has an even share of the page's bytes.
 struct SnappyShares {
+  static constexpr std::uint32_t row_words = 33;  ///< Odd, which spreads the rows over the banks.
+  static constexpr std::uint32_t row_reach = 4 * (row_words - 3);  ///< Tags start before it.
+
   // NOLINTBEGIN(modernize-avoid-c-arrays)
+  std::uint32_t rows[block_threads][row_words];  ///< The bytes that each thread is going through.
   SnappyWalk entries[block_threads];  ///< At its first tag. They are guesses until `link` has run.
   SnappyWalk exits[block_threads];    ///< Of the guess, with the output of that share alone.
   // NOLINTEND(modernize-avoid-c-arrays)
@@ -68,20 +72,39 @@ class SnappySplitter {
     return lesser(share * ((page_.in_bytes / block_threads) + 1), page_.in_bytes);
   }
 
+  /// Calls `step(tag)`, which moves the walk on, for each tag that starts before `end`. Threads
+  /// that read the page itself would wait for each other's cache misses at nearly every tag.
+  template <class Step>
+  GPUFERRY_HOST_DEVICE void walk_to(std::uint32_t thread, const SnappyWalk& walk, std::uint32_t end,
+                                    const Step& step) const {
+    auto* row = reinterpret_cast<std::uint8_t*>(shares_.rows[thread]);
+    while (walk.place < end) {
+      const std::uint32_t first = walk.place;
+      const std::uint32_t skipped = (page_.in + first) % 4;
+      GPUFERRY_UNROLL
+      for (std::uint32_t byte = 0; byte < sizeof shares_.rows[0]; byte += 4) {
+        const bool is_wanted = first + byte < page_.in_bytes + skipped;
+        store_aligned(row + byte,
+                      is_wanted ? load_aligned<std::uint32_t>(in_ + first - skipped + byte) : 0U);
+      }
+      for (const std::uint32_t stop = lesser(end, first + SnappyShares::row_reach - skipped);
+           walk.place < stop;) {
+        step(SnappyTag(row + skipped + (walk.place - first)));
+      }
+    }
+  }
+
   /// A walk that starts at any byte soon falls into step with the true tags, unless it takes some
   /// byte for a long literal and leaps away.
   GPUFERRY_HOST_DEVICE void guess(std::uint32_t share, std::uint32_t header) const {
     constexpr std::uint32_t run_up = 384;
     const std::uint32_t start = greater(start_of(share), header);
     SnappyWalk walk{start - lesser(start - header, +run_up), 0};
-    while (walk.place < start) {
-      const SnappyTag tag(in_ + walk.place);
+    walk_to(share, walk, start, [&](const SnappyTag& tag) {
       walk.place += tag.is_literal && tag.header != 1 ? 1 : tag.bytes();
-    }
+    });
     shares_.entries[share] = walk;
-    for (const std::uint32_t end = start_of(share + 1); walk.place < end;) {
-      walk.step(SnappyTag(in_ + walk.place));
-    }
+    walk_to(share, walk, start_of(share + 1), [&](const SnappyTag& tag) { walk.step(tag); });
     shares_.exits[share] = walk;
   }
 
@@ -98,9 +121,10 @@ class SnappySplitter {
         const SnappyWalk exit = shares_.exits[share];
         walk = {exit.place, lesser(walk.made + exit.made, token_limit)};
       }
-      for (const std::uint32_t end = start_of(share + 1); walk.place < end; ++steps) {
-        walk.step(SnappyTag(in_ + walk.place));
-      }
+      walk_to(0, walk, start_of(share + 1), [&](const SnappyTag& tag) {
+        walk.step(tag);
+        ++steps;
+      });
     }
     return steps <= max_steps && walk.place == page_.in_bytes && walk.made == page_.out_bytes;
   }
@@ -109,8 +133,7 @@ class SnappySplitter {
   [[nodiscard]] GPUFERRY_HOST_DEVICE bool find_starts(std::uint32_t share) const {
     bool fits = true;
     SnappyWalk walk = shares_.entries[share];
-    for (const std::uint32_t end = start_of(share + 1); walk.place < end;) {
-      const SnappyTag tag(in_ + walk.place);
+    walk_to(share, walk, start_of(share + 1), [&](const SnappyTag& tag) {
       const std::uint32_t offset = walk.made % snappy_fragment;
       if (offset == 0 && walk.made != 0) {
         entries_[walk.made / snappy_fragment].in = page_.in + walk.place;
@@ -118,7 +141,7 @@ class SnappySplitter {
       fits = fits && offset + tag.length <= snappy_fragment &&
              (tag.is_literal || tag.distance() <= offset);
       walk.step(tag);
-    }
+    });
     return fits;
   }
 

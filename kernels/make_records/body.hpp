@@ -2,6 +2,7 @@
 
 #include <cstdint>
 
+#include "kernels/common/search.hpp"
 #include "kernels/common/threads.hpp"
 #include "kernels/common/unaligned.hpp"
 #include "kernels/make_records/kernel.hpp"
@@ -15,11 +16,19 @@ struct MakeRecordsBody {
   static constexpr std::uint32_t warp = 32;
   static constexpr std::uint32_t depth = RecordTiling::min_rows / warp;
 
+  /// A `DecodedColumn` as one cell of a tile sees it.
+  struct alignas(16) CellSource {
+    std::uint32_t dictionary, codes, cells, code_bytes, coded;
+    std::uint32_t first;  ///< The index of the value in the tile's first row.
+    std::uint32_t width;
+    std::uint32_t bytes;
+  };
+
   struct Shared {
     // NOLINTBEGIN(modernize-avoid-c-arrays)
     std::uint64_t tile[RecordTiling::min_rows * (RecordTiling::max_cells + 1)];
+    CellSource sources[RecordTiling::max_cells];
     std::uint32_t offsets[RecordTiling::max_cells];
-    std::uint32_t sizes[RecordTiling::max_cells];
     // NOLINTEND(modernize-avoid-c-arrays)
   };
 
@@ -45,52 +54,61 @@ struct MakeRecordsBody {
   std::uint8_t* out;
   std::uint64_t out_bytes;
 
+  template <class T>
+  [[nodiscard]] GPUFERRY_HOST_DEVICE T entry(std::uint32_t array, std::uint32_t index,
+                                             T /*type*/) const {
+    return load_aligned<T>(area + (array + (index * std::uint32_t{sizeof(T)})));
+  }
+
   [[nodiscard]] GPUFERRY_HOST_DEVICE Tile tile_of(std::uint32_t block) const {
     const std::uint32_t index = first_tile + (block / tiles_across);
-    std::uint32_t low = 0;
-    for (std::uint32_t high = part_count; high - low > 1;) {
-      const std::uint32_t middle = (low + high) / 2;
-      const bool is_before = parts[middle].first_tile <= index;
-      low = is_before ? middle : low;
-      high = is_before ? high : middle;
-    }
-    const DecodedRows part = parts[low];
+    const auto end_of = [this](std::uint32_t part) { return parts[part + 1].first_tile; };
+    const DecodedRows part = parts[first_above(end_of, index, 0, part_count)];
     const std::uint32_t first_row = (index - part.first_tile) * tiling.rows;
     const std::uint32_t first_cell = block % tiles_across * tiling.cells;
     return {part, first_row, lesser(tiling.rows, part.rows - first_row), first_cell,
             lesser(tiling.cells, cell_count - first_cell)};
   }
 
-  GPUFERRY_HOST_DEVICE void read_run(const Tile& tile, std::uint32_t cell, std::uint32_t first,
-                                     Shared& shared) const {
+  GPUFERRY_HOST_DEVICE void look_up(const Tile& tile, std::uint32_t cell, Shared& shared) const {
     const CellPlace place = cells[tile.first_cell + cell];
     const DecodedColumn column = columns[tile.part.first_column + place.column];
+    shared.sources[cell] = {
+        column.dictionary, column.codes,
+        column.cells,      column.code_bytes,
+        column.coded,      column.skipped + (tile.first_row * column.width) + place.element,
+        column.width,      place.bytes};
+    shared.offsets[cell] = place.offset;
+  }
+
+  GPUFERRY_HOST_DEVICE void read_run(const Tile& tile, std::uint32_t cell, std::uint32_t first,
+                                     Shared& shared) const {
+    const CellSource source = shared.sources[cell];
     // NOLINTBEGIN(modernize-avoid-c-arrays)
     std::uint32_t indices[depth];
     std::uint32_t arrays[depth];
     std::uint64_t values[depth];
     // NOLINTEND(modernize-avoid-c-arrays)
-    GPUFERRY_UNROLL
-    for (std::uint32_t turn = 0; turn < depth; ++turn) {
-      const std::uint32_t row = tile.first_row + lesser(first + (turn * warp), tile.rows - 1);
-      const std::uint32_t index = column.skipped + (row * column.width) + place.element;
-      const bool is_coded = index < column.coded;
-      arrays[turn] = is_coded ? column.dictionary : column.cells;
-      indices[turn] = is_coded ? static_cast<std::uint32_t>(
-                                     load_sized(area + column.codes, index, column.code_bytes))
-                               : index - column.coded;
-    }
-    GPUFERRY_UNROLL
-    for (std::uint32_t turn = 0; turn < depth; ++turn) {
-      values[turn] = load_sized(area + arrays[turn], indices[turn], place.bytes);
-    }
+    visit_sized(source.code_bytes, [&](auto code) {
+      GPUFERRY_UNROLL
+      for (std::uint32_t turn = 0; turn < depth; ++turn) {
+        const std::uint32_t index =
+            source.first + (lesser(first + (turn * warp), tile.rows - 1) * source.width);
+        const bool is_coded = index < source.coded;
+        arrays[turn] = is_coded ? source.dictionary : source.cells;
+        indices[turn] = is_coded ? static_cast<std::uint32_t>(entry(source.codes, index, code))
+                                 : index - source.coded;
+      }
+    });
+    visit_sized(source.bytes, [&](auto value) {
+      GPUFERRY_UNROLL
+      for (std::uint32_t turn = 0; turn < depth; ++turn) {
+        values[turn] = entry(arrays[turn], indices[turn], value);
+      }
+    });
     GPUFERRY_UNROLL
     for (std::uint32_t turn = 0; turn < depth; ++turn) {
       shared.tile[((first + (turn * warp)) * (tiling.cells | 1U)) + cell] = values[turn];
-    }
-    if (first == 0) {
-      shared.offsets[cell] = place.offset;
-      shared.sizes[cell] = place.bytes;
     }
   }
 
@@ -99,17 +117,19 @@ struct MakeRecordsBody {
                                   const Shared& shared) const {
     const std::uint32_t step = block_threads / tile.cells;
     const std::uint32_t cell = thread % tile.cells;
-    const std::uint32_t size = shared.sizes[cell];
     std::uint32_t row = thread / tile.cells;
     auto place =
         static_cast<std::uint64_t>(((tile.part.first_row + tile.first_row + row) * record_bytes) +
                                    shared.offsets[cell] - first_byte);
-    for (const std::uint32_t end = row < step ? tile.rows : 0; row < end; row += step) {
-      if (place < out_bytes) {
-        store_sized(out + place, 0, size, shared.tile[(row * (tiling.cells | 1U)) + cell]);
+    visit_sized(shared.sources[cell].bytes, [&](auto value) {
+      for (const std::uint32_t end = row < step ? tile.rows : 0; row < end; row += step) {
+        if (place < out_bytes) {
+          store_aligned(out + place, static_cast<decltype(value)>(
+                                         shared.tile[(row * (tiling.cells | 1U)) + cell]));
+        }
+        place += static_cast<std::uint64_t>(step * record_bytes);
       }
-      place += static_cast<std::uint64_t>(step * record_bytes);
-    }
+    });
   }
 
   template <class Group>
@@ -117,6 +137,11 @@ struct MakeRecordsBody {
                                        Shared& shared) const {
     const Tile tile = tile_of(block);
     group.start([&](int thread) {
+      if (const auto cell = static_cast<std::uint32_t>(thread); cell < tile.cells) {
+        look_up(tile, cell, shared);
+      }
+    });
+    group.then([&](int thread) {
       const auto own = static_cast<std::uint32_t>(thread);
       const std::uint32_t runs = (tile.rows + RecordTiling::min_rows - 1) / RecordTiling::min_rows;
       for (std::uint32_t run = own / warp; run < runs * tile.cells; run += block_threads / warp) {

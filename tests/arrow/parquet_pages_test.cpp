@@ -55,8 +55,9 @@ std::vector<detail::ChunkPages> first_pages_of(const detail::PagePlan& plan) {
   const detail::InputFile input = plan.footer_of(run).reopen();
   std::vector<detail::ChunkPages> chunks;
   for (const detail::ColumnRead& read : plan.columns_of(run)) {
-    chunks.push_back(read_chunk_pages(input.file(), plan.chunk_of(run, read), read.rule, 8 * mib)
-                         .value_or(detail::ChunkPages()));
+    chunks.push_back(
+        read_chunk_pages(input.file(), plan.chunk_of(run, read), read.rule, {8 * mib, mib})
+            .value_or(detail::ChunkPages()));
   }
   return chunks;
 }
@@ -353,7 +354,7 @@ TEST_CASE("small chunks get a ring that suits their sum, and literals need no in
   const detail::PagePlan plan = page_plan_of(path);
   const auto table = detail::parquet_dataset(detail::InputFile(path), path, nullptr, nullptr);
   const auto encoded =
-      encoded_parquet(*table, plan.rows->record, {}, {64 * mib, 32 * mib, 64 * mib});
+      encoded_parquet(*table, plan.rows->record, {}, {64 * mib, 32 * mib, 64 * mib}, 2);
   CHECK(encoded->min_ring_bytes() >= std::filesystem::file_size(path));
   const std::optional<detail::StoredPage> dictionary = first_pages_of(plan).front().dictionary;
   CHECK((dictionary && !dictionary->is_compressed && dictionary->stored_bytes == 8000));

@@ -122,7 +122,7 @@ TEST_CASE("a large Snappy page is split only if it is made of fragments",
       CHECK_FALSE((got.was_split && seed % 4 == 1));
       splits += got.was_split ? 1 : 0;
     }
-    CHECK(splits >= 8);
+    CHECK(splits >= 6);
   });
 }
 

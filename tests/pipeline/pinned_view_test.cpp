@@ -99,7 +99,7 @@ TEST_CASE("any view of pinned memory gives the bits that pageable memory does",
   });
 }
 
-TEST_CASE("pinned memory has no ring, unless many workers copy its short runs faster", "[pinned]") {
+TEST_CASE("pinned memory has no ring, unless workers copy or narrow it faster", "[pinned]") {
   constexpr std::int64_t rows = 20'000;
   constexpr std::int64_t width = 160;
   on_each(gpu_targets(), [&](Rig& rig) {
@@ -129,12 +129,13 @@ TEST_CASE("pinned memory has no ring, unless many workers copy its short runs fa
       CHECK(scales(part(table, 128), part(other, 128)));
       CHECK(scales(table.view(true), turned(other)));
 
-      const bool are_few = threads == 2;
-      CHECK(uploads(part(table, 5)) == are_few);
-      CHECK(uploads(part(table, 5), {.dtype = DType::float16}) == are_few);
-      CHECK(uploads(table.view(true), {.columns = {"7", "1"}}) == are_few);
-      CHECK(uploads(turned(table), {.columns = {"7", "1"}}) == are_few);
-      CHECK(scales(part(table, 5), part(other, 5)) == are_few);
+      CHECK(uploads(part(table, 5)));
+      CHECK(uploads(part(table, 5), {.dtype = DType::float16}) == (threads == 2));
+      CHECK(uploads(table.view(true), {.columns = {"7", "1"}}));
+      CHECK(uploads(turned(table), {.columns = {"7", "1"}}));
+      CHECK(scales(part(table, 16), part(other, 16)));
+      CHECK(scales(part(table, 17), part(other, 17)) == (threads == 2));
+      CHECK_FALSE(scales(part(table, 5), part(other, 5)));
     }
   });
 }

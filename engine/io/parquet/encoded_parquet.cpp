@@ -35,6 +35,9 @@ struct PageEstimate {
           column_bytes += cells + page_size;
           continue;
         }
+        zstd_saving += chunk.codec == Codec::zstd
+                           ? std::max(bytes - static_cast<double>(chunk.stored_bytes), 0.0)
+                           : 0;
         batch_bytes += (3 * bytes) + cells + (4 * count);
         // A code takes one byte, or up to twice its bits.
         column_bytes += std::min(cells + bytes, std::max(count, 2 * bytes) + (count / 4));
@@ -45,7 +48,16 @@ struct PageEstimate {
   double values = 0;
   double batch_bytes = 0;
   double column_bytes = 0;
+  double zstd_saving = 0;
 };
+
+/// A page's time goes with the bytes that Zstandard has saved, and a kernel takes seven times as
+/// long as a core. It gets the pages that it ends well before the workers would have ended all that
+/// the GPU's memory holds at once.
+std::size_t max_zstd_saving(const PageEstimate& estimate, std::size_t device_bytes, int threads) {
+  const double at_once = std::min(estimate.zstd_saving, static_cast<double>(device_bytes));
+  return std::max(static_cast<std::size_t>(at_once / 24 / threads), 16 * kib);
+}
 
 /// A power of two, which pools can reuse, or else whole pages up to the limit.
 std::size_t size_within(double wanted, std::size_t limit) {
@@ -105,7 +117,7 @@ class EncodedParquet final : public EncodedSource {
 
 std::shared_ptr<EncodedSource> encoded_parquet(const Dataset& dataset, const Record& record,
                                                const std::optional<std::vector<RowRange>>& ranges,
-                                               const PageBudget& limits) {
+                                               const PageBudget& limits, int threads) {
   std::vector<ParquetPart> parts = dataset.parquet_parts(fields_of_record(record));
   // A quarter of the ring is for Arrow, and holds two records.
   const std::size_t min_ring = std::max(min_page_memory, std::bit_ceil(8 * record.bytes));
@@ -122,7 +134,8 @@ std::shared_ptr<EncodedSource> encoded_parquet(const Dataset& dataset, const Rec
   const PageBudget budget{
       size_within((2 * estimate.batch_bytes) + mib, std::min(limits.device_bytes, max_page_memory)),
       size_within(std::max(estimate.batch_bytes / 2, static_cast<double>(min_ring)), max_ring),
-      limits.arrow_bytes - cell_bytes, cell_bytes};
+      limits.arrow_bytes - cell_bytes, cell_bytes,
+      max_zstd_saving(estimate, limits.device_bytes, threads)};
   const auto column_bytes = static_cast<std::size_t>(std::min(estimate.column_bytes, 0x1p56));
   return std::make_shared<EncodedParquet>(std::move(plan), budget, column_bytes);
 }

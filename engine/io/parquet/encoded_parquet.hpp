@@ -16,6 +16,6 @@ namespace gpuferry::detail {
 /// to repay the launches, and has records that fit the limits.
 [[nodiscard]] std::shared_ptr<EncodedSource> encoded_parquet(
     const Dataset& dataset, const Record& record,
-    const std::optional<std::vector<RowRange>>& ranges, const PageBudget& limits);
+    const std::optional<std::vector<RowRange>>& ranges, const PageBudget& limits, int threads);
 
 }  // namespace gpuferry::detail

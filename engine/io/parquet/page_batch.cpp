@@ -137,7 +137,8 @@ std::size_t device_bytes_for(const PagePlan& plan, const GroupRun& run,
                                    pages.front().inflated_before);
       bytes +=
           file_bytes_of(pages) + (file_bytes_of(pages) / gap_share) +
-          (values_in(pages) * value_bytes) + (inflated * (chunk.codec == Codec::zstd ? 2 : 1)) +
+          (values_in(pages) * value_bytes) + inflated +
+          (chunk.codec == Codec::zstd ? std::min(inflated, pages.size() * max_zstd_block) : 0) +
           (inflated / snappy_fragment * sizeof(CompressedPage)) + ((pages.size() + 1) * for_a_page);
     };
     const std::size_t slot_bytes = may_have_nulls(chunk, read.rule) ? 4 : 0;
@@ -241,6 +242,7 @@ void PageBatch::add_pages(const ColumnChunk& chunk, std::span<const StoredPage> 
       const bool is_zstd = chunk.codec == Codec::zstd;
       const PageCodec codec = is_zstd ? PageCodec::zstd : PageCodec::snappy;
       const std::uint32_t room = take_room(scratch_bytes_, inflation_room(codec, page.bytes));
+      largest_zstd_saving_ = std::max(largest_zstd_saving_, is_zstd ? stored.saved_bytes() : 0);
       list_page(is_zstd ? zstd_ : snappy_, codec,
                 {std::exchange(page.data, room), stored.stored_bytes - stored.level_bytes(), room,
                  page.bytes, form.flag});

@@ -62,6 +62,9 @@ class PageBatch {
 
   [[nodiscard]] std::size_t spans() const noexcept { return decoded_.spans.size(); }
 
+  /// Among the pages that a kernel inflates.
+  [[nodiscard]] std::size_t largest_zstd_saving() const noexcept { return largest_zstd_saving_; }
+
   /// Each is a multiple of a cache line, and all are zero if every span is Arrow's.
   [[nodiscard]] std::size_t wire_bytes() const noexcept { return wire_.bytes(); }
   [[nodiscard]] std::size_t scratch_bytes() const noexcept { return scratch_bytes_; }
@@ -130,6 +133,7 @@ class PageBatch {
   std::size_t scratch_bytes_ = 0;
   std::size_t column_bytes_ = 0;
   std::uint32_t tiles_ = 0;
+  std::uint32_t largest_zstd_saving_ = 0;
   std::array<std::atomic<bool>, max_spans> has_fault_{};
 
   // Of the span that is being added.

@@ -12,6 +12,9 @@ namespace {
 /// It has hundreds of pages, and crosses in about the time that its launches take.
 constexpr std::size_t batch_wire_bytes = 8 * mib;
 
+/// A kernel takes milliseconds over a Zstandard page that has shrunk by more.
+constexpr std::size_t slow_page_saving = 192 * kib;
+
 /// How far the headers are read ahead.
 constexpr std::size_t max_runs_ahead = 64;
 constexpr std::size_t max_bytes_ahead = 128 * mib;
@@ -72,7 +75,7 @@ bool PageBatcher::read_headers() {
   for (std::size_t column = first; column < end; ++column) {
     if (const ColumnRead& read = reads[column]; plan_.suits_kernels(run, read)) {
       pages->chunks[column] = read_chunk_pages(input.file(), plan_.chunk_of(run, read), read.rule,
-                                               budget_.ring_bytes / 2)
+                                               {budget_.ring_bytes / 2, budget_.max_zstd_saving})
                                   .value_or(ChunkPages());
     }
   }
@@ -167,8 +170,13 @@ std::int64_t PageBatcher::rows_that_fit(const RunPages& pages, RowRange rows) co
   if (fits(rows.count)) {
     return rows.count;
   }
-  return *std::ranges::partition_point(std::views::iota(std::int64_t{1}, rows.count + 1), fits) - 1;
+  const std::int64_t most =
+      *std::ranges::partition_point(std::views::iota(std::int64_t{1}, rows.count + 1), fits) - 1;
+  return most == 0 ? 0 : divide_up(rows.count, divide_up(rows.count, most));
 }
+
+// A batch takes as long as its slowest page, so a slow one gathers all the pages that it can.
+bool PageBatcher::is_slow() const { return batch_->largest_zstd_saving() > slow_page_saving; }
 
 bool PageBatcher::try_add_span(const RunPages& pages) {
   const GroupRun& run = pages.run;
@@ -176,7 +184,7 @@ bool PageBatcher::try_add_span(const RunPages& pages) {
   const std::int64_t rows = pages.is_arrows ? 0 : rows_that_fit(pages, rest);
   const std::size_t bytes =
       rows == 0 ? 0 : device_bytes_for(plan_, run, pages.chunks, {rest.first, rows});
-  if (batch_->spans() != 0 && batch_bytes_ + bytes > budget_.device_bytes / 4) {
+  if (batch_->spans() != 0 && batch_bytes_ + bytes > budget_.device_bytes / (is_slow() ? 2 : 4)) {
     return false;
   }
   const RowSpan span{run_, position_, rows == 0 ? rest.count : rows, rows == 0};
@@ -202,7 +210,7 @@ std::unique_ptr<PageBatch> PageBatcher::next() {
     batch_ = std::make_unique<PageBatch>(plan_);
     batch_bytes_ = batch_cell_bytes_ = 0;
   }
-  while (!has_ended() && batch_->wire_bytes() < batch_wire_bytes &&
+  while (!has_ended() && (batch_->wire_bytes() < batch_wire_bytes || is_slow()) &&
          batch_->spans() < PageBatch::max_spans) {
     const RunPages* pages = run_with_headers();
     // Its cells would wait for ever for the room that this batch holds.

@@ -16,9 +16,10 @@ namespace gpuferry::detail {
 /// The memory that a `PageDecoder` works in.
 struct PageBudget {
   std::size_t device_bytes = 0;
-  std::size_t ring_bytes = 0;   ///< At least.
-  std::size_t arrow_bytes = 0;  ///< What Arrow may hold, for the spans that it decodes.
-  std::size_t cell_bytes = 0;   ///< For what it makes of single column chunks.
+  std::size_t ring_bytes = 0;       ///< At least.
+  std::size_t arrow_bytes = 0;      ///< What Arrow may hold, for the spans that it decodes.
+  std::size_t cell_bytes = 0;       ///< For what it makes of single column chunks.
+  std::size_t max_zstd_saving = 0;  ///< As in `PageLimits`.
 };
 
 /// Cuts a plan's runs into batches, as workers read their page headers a little ahead. The batches
@@ -65,6 +66,7 @@ class PageBatcher {
   [[nodiscard]] bool is_done(const RunPages& pages);
   [[nodiscard]] const RunPages* run_with_headers();
   [[nodiscard]] std::int64_t rows_that_fit(const RunPages& pages, RowRange rows) const;
+  [[nodiscard]] bool is_slow() const;
   [[nodiscard]] bool try_add_span(const RunPages& pages);
 
   const PagePlan& plan_;

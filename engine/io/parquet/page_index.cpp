@@ -177,8 +177,8 @@ void unwrap_literal(StoredPage& page, std::string_view content) {
 /// Decides who inflates each page of a chunk.
 class PageChoice {
  public:
-  PageChoice(const File& file, Codec codec, const LeafRule& rule, std::size_t max_worker_bytes)
-      : file_(file), codec_(codec), rule_(rule), max_worker_bytes_(max_worker_bytes) {}
+  PageChoice(const File& file, Codec codec, const LeafRule& rule, const PageLimits& limits)
+      : file_(file), codec_(codec), rule_(rule), limits_(limits) {}
 
   /// Unset if the page is Arrow's.
   std::optional<StoredPage> page_of(const PageHeader& header) {
@@ -196,19 +196,15 @@ class PageChoice {
       unwrap_literal(page, header.following);
     }
     page.is_inflated_by_workers = page.is_compressed && !suits_kernel(page);
-    const bool fits_worker = std::max(page.bytes, page.stored_bytes) <= max_worker_bytes_;
+    const bool fits_worker = std::max(page.bytes, page.stored_bytes) <= limits_.max_worker_bytes;
     return fits_worker || !page.needs_worker() ? std::optional(page) : std::nullopt;
   }
 
  private:
-  /// One thread decodes a frame's sequences, at a fifteenth of a core's speed, and their number
-  /// goes with the bytes that compression has saved. A batch waits for its slowest page. It has
-  /// many data pages to work on meanwhile, but few dictionaries.
   bool suits_kernel(const StoredPage& page) {
     if (codec_ != Codec::zstd) {
       return codec_ == Codec::snappy;
     }
-    const std::size_t max_saved = page.encoding == PageEncoding::dictionary ? 16 * kib : 192 * kib;
     if (!has_plain_frames_) {
       struct {
         std::uint32_t magic;
@@ -218,23 +214,23 @@ class PageChoice {
                                   std::as_writable_bytes(std::span(&start, 1)));
       has_plain_frames_ = is_plain_zstd_frame(start.magic, start.descriptor);
     }
-    return *has_plain_frames_ && page.bytes <= page.stored_bytes + max_saved;
+    return *has_plain_frames_ && page.saved_bytes() <= limits_.max_zstd_saving;
   }
 
   const File& file_;
   Codec codec_;
   const LeafRule& rule_;
-  std::size_t max_worker_bytes_;
+  PageLimits limits_;
   std::optional<bool> has_plain_frames_;  ///< The first speaks for the others.
 };
 
 }  // namespace
 
 std::optional<ChunkPages> read_chunk_pages(const File& file, const ColumnChunk& chunk,
-                                           const LeafRule& rule, std::size_t max_worker_bytes) {
+                                           const LeafRule& rule, const PageLimits& limits) {
   ChunkPages found;
   HeaderWalk walk(file, chunk);
-  PageChoice choice(file, chunk.codec, rule, max_worker_bytes);
+  PageChoice choice(file, chunk.codec, rule, limits);
   std::int64_t values = 0;
   std::int64_t bytes = 0;
   for (std::size_t count = 0; values < chunk.values; ++count) {

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -35,6 +36,7 @@ struct StoredPage {
   /// A worker has to see all of it. Other pages cross just as they lie in the file.
   [[nodiscard]] bool needs_worker() const { return crc || is_inflated_by_workers; }
   [[nodiscard]] std::uint32_t inflated_bytes() const { return is_compressed ? bytes : 0; }
+  [[nodiscard]] std::uint32_t saved_bytes() const { return bytes - std::min(bytes, stored_bytes); }
   [[nodiscard]] std::uint32_t level_bytes() const { return repetition_bytes + definition_bytes; }
 };
 
@@ -47,10 +49,15 @@ struct ChunkPages {
   std::shared_ptr<std::byte> cells{};
 };
 
+struct PageLimits {
+  std::size_t max_worker_bytes = 0;  ///< Of a page that a worker checks or inflates.
+  std::size_t max_zstd_saving = 0;   ///< Workers inflate a page that has shrunk by more.
+};
+
 /// Reads the headers of a chunk that lies in the file. Unset if one is malformed, or is not for the
-/// kernels, or if a page that a worker has to check or inflate is larger than `max_worker_bytes`.
+/// kernels, or if a page is too large for the worker that it needs.
 [[nodiscard]] std::optional<ChunkPages> read_chunk_pages(const File& file, const ColumnChunk& chunk,
                                                          const LeafRule& rule,
-                                                         std::size_t max_worker_bytes);
+                                                         const PageLimits& limits);
 
 }  // namespace gpuferry::detail
