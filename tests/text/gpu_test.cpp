@@ -195,13 +195,13 @@ TEST_CASE("text that is parsed as it arrives has the CPU's values, notes and err
     const EngineOptions options = draw_gpu_options(dice);
     Engine engine = rig.engine(options);
     RunReport report;
-    CHECK(
-        Verdict{difference_of(stream_outcome(engine, files, &report), stream_outcome(cpu, files))});
+    const std::string outcome = stream_outcome(engine, files, &report);
+    CHECK(Verdict{difference_of(outcome, stream_outcome(cpu, files))});
     CHECK(holds_nothing(engine));
     CHECK(engine.memory().host_working_peak <= options.host_memory);
     CHECK(report.peak_device_bytes <= options.device_memory);
-    const std::shared_ptr<Source> source = files.open();
-    streamed += report.gpu_blocks > 0 && source->info().dtype == DType::float64 ? 1 : 0;
+    // Only text that was stored has an index of its blocks.
+    streamed += report.gpu_blocks > 0 && outcome.find("blocks at") == std::string::npos ? 1 : 0;
   });
   CHECK(streamed > 2);
 }
