@@ -11,6 +11,7 @@ from support import HAS_GPU
 
 pa = pytest.importorskip("pyarrow")
 pq = pytest.importorskip("pyarrow.parquet")
+cases = pytest.importorskip("parquet_cases")
 samples = pytest.importorskip("parquet_samples")
 pytestmark = pytest.mark.skipif(not HAS_GPU, reason="there is no GPU")
 
@@ -73,6 +74,14 @@ def test_arrow_decodes_what_kernels_cannot(gpu: gf.Engine, cpu: gf.Engine, tmp_p
     assert_same_bits(gpu.download(tmp_path), cpu.download(tmp_path))
     gpu.stats(tmp_path)
     assert blocks() == (2, 2)
+
+
+def test_arrow_decodes_single_chunks(gpu: gf.Engine, cpu: gf.Engine, tmp_path: Path) -> None:
+    path = tmp_path / "t.parquet"
+    cases.unknown_chunks(path)
+    got = gpu.download(path)
+    assert blocks() == (18, 18)
+    assert_same_bits(got, cpu.download(path))
 
 
 @pytest.mark.parametrize("codec", ["none", "snappy", "zstd"])
