@@ -7,78 +7,28 @@ import contextlib
 import functools
 import os
 import uuid
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
-from dask._task_spec import DataNode, Task, TaskRef, convert_legacy_graph
+from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
+from dask.task_spec import DataNode, Task, TaskRef
 from distributed import Client, KilledWorker
 
 from .._arguments import is_instance
+from ._blocks import Graph, Recipe
 from ._output import is_data_name
 from ._parts import FilePart, Part
-
-
-@dataclass(frozen=True)
-class Blocks:
-    recipes: list[Any]  # As an argument of a Dask `Task`, each turns into its block.
-    graph: dict[Any, Any]  # The tasks that the recipes refer to.
-
-
-def blocks_of(client: Client, inputs: Any) -> Blocks | None:
-    """As a task's result, a block could be sent to an idle worker. As an argument it cannot."""
-    with client.as_current():  # To plan a sort, Dask computes.
-        delayed = _delayed_blocks(inputs)
-    if delayed is None:
-        return None
-    graph = convert_legacy_graph(dict(delayed[0].dask))
-    uses = Counter(block.key for block in delayed)
-    uses.update(key for node in graph.values() for key in node.dependencies)
-
-    def take_recipe(key: Any) -> Any:
-        steps, needs = {}, [key]
-        while len(needs) == 1 and uses[needs[0]] == 1 and _can_move(graph.get(needs[0])):
-            steps[needs[0]] = step = graph.pop(needs[0])
-            needs = list(step.dependencies)
-        return Task(None, _make, steps, needs, *map(TaskRef, needs))
-
-    return Blocks([take_recipe(block.key) for block in delayed], graph)
-
-
-def _make(steps: dict[Any, Any], needs: list[Any], *values: Any) -> Any:
-    """Each of `steps` takes the result of the one after it, and the last takes `values`."""
-    known = dict(zip(needs, values, strict=True))
-    for key, step in reversed(steps.items()):
-        known = {key: step(known)}
-    [block] = known.values()
-    return block
-
-
-def _can_move(node: Any) -> bool:
-    """Not what is persisted, the barrier of a shuffle, or a coroutine."""
-    return node is not None and not node.block_fusion and not getattr(node, "is_coro", False)
-
-
-def _delayed_blocks(inputs: Any) -> list[Any] | None:
-    """They share one graph."""
-    if is_instance(inputs, "dask.dataframe", "DataFrame", "Series"):
-        return list((inputs if inputs.ndim == 2 else inputs.to_frame()).to_delayed())
-    if not is_instance(inputs, "dask.array", "Array"):
-        return None
-    axes = [axis for axis, count in enumerate(inputs.numblocks) if axis > 0 and count > 1]
-    return list((inputs.rechunk(dict.fromkeys(axes, -1)) if axes else inputs).to_delayed().flat)
-
 
 _FAN_IN = 16
 
 
 @dataclass(frozen=True)
 class Piece:
-    """What one task gets. `block` is one of `Blocks.recipes`, or None for a part of a file."""
+    """What one task gets. A part of a file has an empty recipe."""
 
     part: Part
-    block: Any = None
+    recipe: Recipe = field(default_factory=Recipe)
     arguments: tuple[Any, ...] = ()
 
 
@@ -92,32 +42,32 @@ def on_a_worker[T](client: Client, function: Callable[..., T], *arguments: Any) 
 
 def on_each[T](
     client: Client,
-    upstream: Mapping[Any, Any],
+    upstream: Graph,
     function: Callable[..., T],
     pieces: Sequence[Piece],
     merge: Callable[[T, T], T] = lambda first, _: first,
 ) -> T:
     """The order of merging follows from that of the pieces alone, and so do the result's bits."""
-    token, graph = uuid.uuid4().hex, dict(upstream)
+    token, graph = uuid.uuid4().hex, dict(upstream.tasks)
 
     def task(name: str, index: int, work: Callable[..., T], *inputs: Any) -> Any:
         key = (f"gpuferry-{name}-{token}", index)
         graph[key] = Task(key, work, *inputs)
         return key
 
-    keys = [
-        task(
-            function.__name__, n, functools.partial(_apply, function, p.part, p.arguments), p.block
-        )
-        for n, p in enumerate(pieces)
-    ]
-    parts = {key: piece.part for key, piece in zip(keys, pieces, strict=True)}
+    parts, annotations = {}, dict(upstream.annotations)
+    for index, piece in enumerate(pieces):
+        work = functools.partial(_apply, function, piece.part, piece.arguments)
+        key = task(function.__name__, index, work, piece.recipe.task)
+        parts[key], annotations[key] = piece.part, piece.recipe.annotations
+    keys = list(parts)
     fold, level = functools.partial(_fold, merge), 0
     while len(keys) > 1:
         groups = [keys[start : start + _FAN_IN] for start in range(0, len(keys), _FAN_IN)]
         level += 1
         keys = [task(f"merge{level}", n, fold, *map(TaskRef, g)) for n, g in enumerate(groups)]
-    with _released(client.get(graph, keys[0], sync=False)) as future:
+    annotated = _annotated(Graph(graph, annotations))
+    with _released(client.get(annotated, keys[0], sync=False)) as future:
         try:
             result: T = future.result()
         except Exception as error:
@@ -125,6 +75,18 @@ def on_each[T](
                 raise named from error
             raise
     return result
+
+
+def _annotated(graph: Graph) -> HighLevelGraph:
+    """Dask annotates layers, so the tasks that have the same kinds of annotation share one."""
+    groups: dict[tuple[str, ...], dict[Any, Any]] = {}
+    for key, task in graph.tasks.items():
+        groups.setdefault(tuple(graph.annotations.get(key, ())), {})[key] = task
+    layers = {}
+    for names, tasks in groups.items():
+        by_key = {name: {key: graph.annotations[key][name] for key in tasks}.get for name in names}
+        layers[f"gpuferry-{len(layers)}"] = MaterializedLayer(tasks, annotations=by_key)
+    return HighLevelGraph(layers, {name: set() for name in layers})
 
 
 @contextlib.contextmanager

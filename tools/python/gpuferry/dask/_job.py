@@ -9,7 +9,8 @@ from distributed import Client
 from .. import _core
 from .._arguments import Device, DType, dtype_name, warn_of
 from .._scaler import Scaler
-from ._graph import Piece, blocks_of, files_in, on_a_worker, on_each, origin_of
+from ._blocks import Graph, blocks_of
+from ._graph import Piece, files_in, on_a_worker, on_each, origin_of
 from ._output import FORMAT_OF, OutputFolder, extension_for
 from ._parts import BlockPart, absolute_paths, list_parts
 from ._survey import Oddity, Survey, Totals, merge_notes
@@ -35,7 +36,7 @@ class Job:
         self._warned: set[str] = set()
         placement = Placement.on(client, device)
         blocks = blocks_of(client, inputs)
-        self._upstream = {} if blocks is None else blocks.graph
+        self._upstream = Graph() if blocks is None else blocks.graph
         options = dict(open_options or {})
         verbatim = bool(options.pop("verbatim", False))
         if blocks is None:
@@ -126,7 +127,7 @@ class Job:
 
     def _error_for(self, odd: Oddity) -> ValueError:
         piece, how = self._pieces[odd[0]], odd[1]
-        origin = origin_of(files_in(piece.block))
+        origin = origin_of(files_in(piece.recipe.task))
         return ValueError(f"{piece.part.name} {how}.{origin} Give all partitions the same columns.")
 
 
