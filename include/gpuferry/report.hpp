@@ -21,8 +21,8 @@ struct RunReport {
 
   /// How the data travelled: "staged" (through the pinned ring), "pinned" (straight from or to the
   /// caller's pinned memory), "direct" (one small copy), "resident" (it stayed on the GPU),
-  /// "packed", "decoded" (text that the GPU parsed), "managed" (its pages migrated), "two-pass"
-  /// (the input crossed twice) or "cpu".
+  /// "packed", "decoded" (text or Parquet that the GPU decoded), "managed" (its pages migrated),
+  /// "two-pass" (the input crossed twice) or "cpu".
   std::string path;
 
   std::uint64_t bytes = 0;       ///< Of the input.
@@ -65,8 +65,8 @@ struct RunReport {
   /// The most working memory that the call held on its device at one time, results aside.
   std::uint64_t peak_device_bytes = 0;
 
-  /// Of text that a GPU has surveyed: the blocks of rows that its kernels parsed, and those that
-  /// they were not sure of and left to the host.
+  /// Of text or Parquet on a GPU: the blocks of text or the row groups that its kernels decoded,
+  /// and those that they left to the host.
   std::uint64_t gpu_blocks = 0;
   std::uint64_t host_blocks = 0;
 };
