@@ -12,5 +12,6 @@
 #include "gpuferry/frames.hpp"
 #include "gpuferry/mirror.hpp"
 #include "gpuferry/split_fit.hpp"
+#include "gpuferry/subset.hpp"
 #include "gpuferry/trace.hpp"
 // IWYU pragma: end_exports

@@ -51,7 +51,8 @@ class Permutation {
   }
 
   /// A key that depends on every bit of both.
-  [[nodiscard]] static std::uint64_t derive(std::uint64_t key, std::int64_t word) {
+  [[nodiscard]] static GPUFERRY_HOST_DEVICE std::uint64_t derive(std::uint64_t key,
+                                                                 std::int64_t word) {
     const std::uint64_t sum = scramble(key + key_step) + static_cast<std::uint64_t>(word);
     return scramble(sum ^ (sum >> 32));
   }

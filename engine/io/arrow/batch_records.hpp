@@ -55,6 +55,12 @@ class RangeCursor {
   /// Takes rows from `row()` on, up to the end of their range or the table's row `end`.
   std::int64_t take_until(std::int64_t end);
 
+  /// Takes up to so many rows of one range. There have to be some.
+  RowRange take(std::int64_t max_rows) {
+    const std::int64_t first = row().value();
+    return {first, take_until(first + max_rows)};
+  }
+
   void rewind() {
     index_ = 0;
     done_ = 0;

@@ -16,6 +16,7 @@
 namespace gpuferry::detail {
 
 class PassthroughArrow;
+class RowSubset;
 struct ParquetFooter;
 
 namespace csv {
@@ -160,6 +161,11 @@ class Dataset {
       std::span<const std::size_t> /*fields*/) const {
     return {};
   }
+
+  /// Of a dataset that is some of the rows of another: that one, which kernels can decode, and once
+  /// its length is known which rows they are. Else null.
+  [[nodiscard]] virtual std::shared_ptr<Dataset> whole() const { return nullptr; }
+  [[nodiscard]] virtual std::shared_ptr<const RowSubset> subset() const { return nullptr; }
 
   /// Any fields from the first row on, for an output that passes them through. Needs a known
   /// length.

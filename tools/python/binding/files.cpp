@@ -2,6 +2,7 @@
 
 #include "engine/io/formats.hpp"
 #include "gpuferry/arrow.hpp"
+#include "gpuferry/subset.hpp"
 #include "tools/python/binding/call.hpp"
 #include "tools/python/binding/module.hpp"
 #include "tools/python/binding/operand.hpp"
@@ -52,12 +53,53 @@ auto names_in(Columns ArrayInfo::* field) {
   };
 }
 
+PySource rows_of_source(const PySource& self, nb::handle rows) {
+  if (!nb::isinstance<nb::slice>(rows)) {
+    throw nb::type_error(
+        "a source takes a range of rows, as in source[10:20]. To choose columns, give the call "
+        "columns=.");
+  }
+  Py_ssize_t start = 0;
+  Py_ssize_t stop = 0;
+  Py_ssize_t step = 0;
+  if (PySlice_Unpack(rows.ptr(), &start, &stop, &step) != 0) {
+    throw nb::python_error();
+  }
+  if (step != 1) {
+    throw nb::value_error("a range of a source's rows takes no step. For a sample, use split.");
+  }
+  const auto end = stop == PY_SSIZE_T_MAX ? std::nullopt : std::optional<std::int64_t>(stop);
+  return PySource(without_gil([&] { return slice(self.pointer(), start, end); }));
+}
+
+nb::tuple split_source(const PySource& self, double fraction, nb::handle seed) {
+  const std::uint64_t bits = PyLong_AsUnsignedLongLongMask(seed.ptr());
+  if (PyErr_Occurred() != nullptr) {
+    throw nb::python_error();
+  }
+  auto [first, second] = without_gil([&] { return split(self.pointer(), fraction, bits); });
+  return nb::make_tuple(PySource(std::move(first)), PySource(std::move(second)));
+}
+
+constexpr const char* split_doc = R"(Return about `fraction` of its rows, and all the others.
+
+A row's side follows from `fraction`, `seed` and its position in the files, so it is the same on
+every device and rank, and stays when rows are appended. Each part keeps its rows' order.
+
+>>> np.save("rows.npy", np.arange(1000))
+>>> train, valid = gf.open("rows.npy").split(0.9)
+>>> len(gf.load(train)) + len(gf.load(valid))
+1000
+)";
+
 constexpr const char* source_doc = R"(Files that `gf.open` has opened. Any call takes it as `data`.
 
 >>> _ = Path("pets.csv").write_text("name,age,weight\nRex,3,20.5\n")
 >>> pets = gf.open("pets.csv")
 >>> pets.names, pets.skipped
 (['age', 'weight'], ['name'])
+
+`source[a:b]` is a range of its rows, as a source.
 )";
 
 /// The rows of the table of formats whose files can hold data.
@@ -85,6 +127,8 @@ void bind_files(nb::module_& module) {
                    "Of the numeric columns. Empty if they have none.")
       .def_prop_ro("skipped", names_in(&ArrayInfo::skipped_columns),
                    "The names of a table's other columns.")
+      .def("__getitem__", rows_of_source, "A range of its rows, as a source.")
+      .def("split", split_source, "fraction"_a, "seed"_a = 0, split_doc)
       .def("__repr__", [](const PySource& self) {
         return nb::str("Source({!r})").format(to_text(self->name()));
       });
