@@ -60,8 +60,7 @@ void choose_from_dataset(Job& job, std::span<const std::string> columns, bool re
   const std::size_t memory = JobExecutor(job).memory();
   input.read_from(read_fields(*dataset, fields, memory));
   if (scanned) {
-    attach_decoder(job, input,
-                   csv::encoded_text(*std::move(scanned), record_of(*dataset, fields), {}, memory));
+    parse_text_on_gpu(job, input, *dataset, *scanned, record_of(*dataset, fields), {}, memory);
     job.report().record_path(input.encoded && input.encoded->keeps_blocks() ? Path::decoded
                                                                             : Path::two_pass);
   } else if (job.device().is_gpu()) {

@@ -8,6 +8,7 @@
 #include "engine/exec/segments.hpp"
 #include "engine/io/array/file_source.hpp"
 #include "engine/io/parquet/encoded_parquet.hpp"
+#include "engine/io/subset/encoded_subset.hpp"
 #include "engine/pipeline/tuning.hpp"
 #include "gpuferry/error.hpp"
 
@@ -198,12 +199,14 @@ std::optional<csv::ScannedText> survey_by_kernels_or_host(Job& job,
   JobExecutor executor(job);
   Clock::time_point start = Clock::now();
   const std::size_t record_bytes = std::max(likely.bytes, demand.fields.size() * sizeof(double));
+  const std::shared_ptr<Dataset> stored = table->whole() ? table->whole() : table;
+  demand.reads_once = demand.reads_once && stored == table;
   const std::shared_ptr<csv::TextScan> scan =
-      job.device().is_gpu() ? prepare_scan(executor, *table, demand, std::move(likely)) : nullptr;
+      job.device().is_gpu() ? prepare_scan(executor, *stored, demand, std::move(likely)) : nullptr;
   std::optional<csv::ScannedText> scanned;
   if (const std::size_t wire_bytes = scan ? max_wire_bytes(job, *scan, record_bytes) : 0) {
     job.report().add_source_time(Clock::now() - start);
-    scanned = {table, scan, wire_bytes};
+    scanned = {stored, scan, wire_bytes};
     run_scan(job, *scan, *scanned, may_register);
     demand.scan = scan.get();
     start = Clock::now();
@@ -234,6 +237,17 @@ void attach_decoder(Job& job, JobInput& input, std::shared_ptr<EncodedSource> en
   }
 }
 
+void parse_text_on_gpu(Job& job, JobInput& input, const Dataset& table,
+                       const csv::ScannedText& scanned, const Record& record,
+                       const std::optional<std::vector<RowRange>>& ranges, std::size_t memory) {
+  const auto encode = [&](const Dataset& /*stored*/, const auto& spans, std::size_t /*reserved*/) {
+    return csv::encoded_text(scanned, record, spans, memory);
+  };
+  if (auto encoded = encoded_rows(table, record, ranges, job.device().budget->limit(), encode)) {
+    attach_decoder(job, input, std::move(encoded));
+  }
+}
+
 void decode_pages_on_gpu(Job& job, JobInput& input, const Dataset& table, const Record& record,
                          const std::optional<std::vector<RowRange>>& ranges, std::size_t sharers) {
   const std::size_t lanes = job.devices().names_several_gpus() ? job.team().size() : 1;
@@ -242,7 +256,13 @@ void decode_pages_on_gpu(Job& job, JobInput& input, const Dataset& table, const 
   const PageBudget limits{device_limit / budget_shares / sharers,
                           job.runtime().host_budget().limit() / 8 / (lanes * sharers),
                           JobExecutor(job).memory() / (lanes * sharers)};
-  std::shared_ptr<EncodedSource> encoded = encoded_parquet(table, record, ranges, limits);
+  const auto encode = [&](const Dataset& stored, const auto& spans, std::size_t reserved) {
+    PageBudget rest = limits;
+    rest.device_bytes -= reserved;
+    return encoded_parquet(stored, record, spans, rest);
+  };
+  std::shared_ptr<EncodedSource> encoded =
+      encoded_rows(table, record, ranges, device_limit / sharers, encode);
   // Each lane would have Arrow decode all of the row groups that are left to it.
   if (encoded && (lanes == 1 || encoded->blocks().on_host == 0)) {
     attach_decoder(job, input, std::move(encoded));

@@ -25,6 +25,11 @@ namespace gpuferry::detail {
 /// Gives an input the form in which kernels decode it, unless the host would decode every block.
 void attach_decoder(Job& job, JobInput& input, std::shared_ptr<EncodedSource> encoded);
 
+/// Does that for the records that are read of a table whose text has been scanned.
+void parse_text_on_gpu(Job& job, JobInput& input, const Dataset& table,
+                       const csv::ScannedText& scanned, const Record& record,
+                       const std::optional<std::vector<RowRange>>& ranges, std::size_t memory);
+
 /// Does that for the records that are read of a surveyed table, if it is Parquet. The job runs on
 /// a GPU. The decoder takes what one of so many `sharers` may of a pass's memory.
 void decode_pages_on_gpu(Job& job, JobInput& input, const Dataset& table, const Record& record,

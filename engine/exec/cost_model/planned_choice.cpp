@@ -92,7 +92,7 @@ PlannedChoice plan_host_job(Runtime& runtime, Stream stream, const Workload& ask
 
 std::size_t plain_text_bytes(Dataset& dataset) {
   std::size_t bytes = 0;
-  for (const TextPart& part : dataset.text_parts({})) {
+  for (const TextPart& part : (dataset.whole() ? *dataset.whole() : dataset).text_parts({})) {
     bytes += static_cast<std::size_t>(part.table->stored_bytes());
   }
   return bytes;

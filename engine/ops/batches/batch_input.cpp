@@ -252,7 +252,7 @@ JobInput BatchInput::read_records(Job& job, const EpochOrder& epoch_order, std::
   JobInput input(records_as(job_input.dataset->read(*record, ranges, memory),
                             bytes_of_rows(epoch_order.read.count, row_bytes), job_input.name));
   if (scanned) {
-    attach_decoder(job, input, csv::encoded_text(*scanned, *record, ranges, memory));
+    parse_text_on_gpu(job, input, *job_input.dataset, *scanned, *record, ranges, memory);
   } else if (job.device().is_gpu()) {
     // Half is left to the windows and groups.
     decode_pages_on_gpu(job, input, *job_input.dataset, *record, ranges, 2 * inputs);
