@@ -46,10 +46,9 @@ struct BatchOptions {
   /// shuffled, and their rows then mixed in a window of `shuffle_rows`.
   bool shuffle = false;
   std::uint64_t seed = 0;
-  std::optional<std::int64_t> shuffle_rows{};  ///< Default: 16 to 64 MiB of them.
+  std::optional<std::int64_t> shuffle_rows{};  ///< Default: 16 to 160 MiB of them.
 
-  /// Every rank gets the same number of rows, and reads no others. Where the rows do not divide
-  /// evenly, some ranks repeat one of another's.
+  /// Every rank gets a share of the rows, and reads no others.
   int rank = 0;
   int world_size = 1;
 
@@ -59,6 +58,10 @@ struct BatchOptions {
   /// The first epoch loads the rank's rows into the device's memory, scaled, and every epoch takes
   /// them from there, shuffled row by row. The rank then keeps the same rows.
   bool cache = false;
+
+  /// All ranks get the same number of rows: where those do not divide, some repeat one of
+  /// another's. Without it each row goes to exactly one rank, and ranks may differ by a batch.
+  bool even = true;
 };
 
 struct EpochStart {
@@ -66,8 +69,8 @@ struct EpochStart {
   std::int64_t batch = 0;
 };
 
-/// A position in an epoch, the format's version, and what decides the order of the rows. It is the
-/// same on every rank. Store it as it is, such as in a JSON object.
+/// A position in an epoch, the format's version, and what decides the order of the rows. Any rank
+/// can resume from it. Store it as it is, such as in a JSON object.
 using LoaderState = std::map<std::string, std::int64_t>;
 
 /// One pass over the rows, read ahead of its use. It may outlive its `Batches` and their engine.
@@ -108,7 +111,7 @@ class Batches {
   Batches& operator=(const Batches&) = delete;
   ~Batches() = default;
 
-  /// The batches in a whole epoch.
+  /// The batches in a whole epoch of this rank.
   [[nodiscard]] std::int64_t size() const;
 
   /// Those of its inputs so far, as in `RunReport::notes`. An epoch may add some.

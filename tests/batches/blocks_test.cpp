@@ -77,12 +77,12 @@ TEST_CASE("blocks are read whole, and those too large to mix are warned of", "[b
     Engine engine = rig.engine({.warn = [&](const std::string& text) { warning = text; }});
     const auto table = std::make_shared<NumberTable>(140'000, block_rows);
     Batches batches = engine.batches({std::make_shared<detail::DatasetSource>(table)},
-                                     {.batch_size = 5000, .shuffle = true, .shuffle_rows = 8000});
+                                     {.batch_size = 5000, .shuffle = true, .shuffle_rows = 21'000});
     CHECK(sorted(next_ids(rig, batches)) == counting(140'000));
     for (const RowRange& range : table->asked) {
       CHECK(range.first % block_rows == 0);
     }
-    CHECK((warning.find("shuffle_rows") != std::string::npos) == (block_rows > 8000));
+    CHECK((warning.find("shuffle_rows") != std::string::npos) == (block_rows > 21'000));
   }
 }
 

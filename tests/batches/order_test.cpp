@@ -125,6 +125,43 @@ TEST_CASE("ranks get equal shares that cover the rows, and resume anywhere", "[b
   });
 }
 
+TEST_CASE("without even each row goes to one rank, and any rank's state resumes all", "[batches]") {
+  for_each_scenario(60, Shapes::not_empty, [](Scenario& scenario) {
+    Dice& dice = scenario.dice;
+    const std::int64_t ranks = dice.between(2, 5);
+    const std::int64_t batch_size = dice.between(1, 300);
+    // Some ranks then have a batch more than others, and some may have none.
+    const std::int64_t rows = (ranks * batch_size * dice.between(0, 4)) + dice.between(1, ranks);
+    Placed input(scenario.rig, scenario.from, numbered_rows({rows, 2}), dice.seed());
+    BatchOptions options{.batch_size = batch_size,
+                         .shuffle = !dice.one_in(3),
+                         .shuffle_rows = dice.pick<std::int64_t>({5, 530, 5000}),
+                         .world_size = static_cast<int>(ranks),
+                         .cache = dice.one_in(3),
+                         .even = false};
+    CAPTURE(rows, ranks, batch_size, options.shuffle, options.shuffle_rows, options.cache);
+    Engine engine = scenario.rig.engine({.threads = 2});
+    Batches first = engine.batches({input.input()}, options);
+    Epoch epoch = first.next_epoch();
+    const std::int64_t taken = dice.one_in(2) ? first.size() : dice.between(0, first.size());
+    for (std::int64_t batch = 0; batch < taken; ++batch) {
+      REQUIRE(epoch.next());
+    }
+    Ids all;
+    for (options.rank = 0; options.rank < ranks; ++options.rank) {
+      Batches batches = engine.batches({input.input()}, options);
+      const Ids own = next_ids(scenario.rig, batches);
+      CHECK(batches.size() == (std::ssize(own) + batch_size - 1) / batch_size);
+      CHECK(std::abs((std::ssize(own) * ranks) - rows) < ranks);
+      batches.load_state_dict(first.state_dict());
+      CHECK(next_ids(scenario.rig, batches) ==
+            Ids(own.begin() + std::min(std::ssize(own), taken * batch_size), own.end()));
+      all.insert(all.end(), own.begin(), own.end());
+    }
+    CHECK(sorted(all) == counting(rows));
+  });
+}
+
 TEST_CASE("only the rank's rows are read, once, and not those that are skipped", "[batches]") {
   const TestArray table = numbered_rows({12'000, 2});
   on_each(targets(), [&](Rig& rig) {

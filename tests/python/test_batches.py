@@ -79,6 +79,57 @@ def test_ranks_get_equal_shares(engine, inputs, drop_last):
     assert len(np.unique(shares)) == (shares.size if drop_last else ROWS)
 
 
+@pytest.mark.parametrize("shuffle", [False, True])
+def test_without_even_each_row_goes_to_one_rank(engine, inputs, shuffle):
+    options = {"batch_size": 50, "shuffle": shuffle, "world_size": 4, "even": False}
+    loaders = [engine.batches(**inputs, **options, rank=rank) for rank in range(4)]
+    assert [len(loader) for loader in loaders] == [15, 15, 15, 16]
+    assert_same(np.sort(np.concatenate([joined(it)[1] for it in loaders])), np.arange(ROWS))
+    whole = [engine.batches(**inputs, **options, rank=rank, drop_last=True) for rank in (0, 3)]
+    assert [len(joined(loader)[1]) for loader in whole] == [750, 750]
+    loaders[0].set_epoch(1, start_batch=3)
+    with pytest.raises(ValueError, match="even=0"):
+        engine.batches(**inputs, **options | {"even": True}).load_state_dict(
+            loaders[0].state_dict()
+        )
+
+
+@pytest.mark.parametrize("name", ["clicks.csv", "clicks.parquet"])
+def test_a_dict_of_columns_has_each_array_in_its_own_type(engine, name, tmp_path):
+    pd = pytest.importorskip("pandas")
+    dense, ids = table(ROWS, 2, "float64"), np.arange(2 * ROWS).reshape(-1, 2) + 2**62 + 1
+    frame = pd.DataFrame(dense, columns=["a", "b"]).assign(
+        user=ids[:, 0], item=ids[:, 1], label=np.arange(ROWS), huge=np.uint64(2**64 - 1)
+    )
+    path = tmp_path / name
+    frame.to_csv(path, index=False) if name.endswith("csv") else frame.to_parquet(path)
+    scaler = gf.Scaler("zscore").fit(path, columns=["a", "b"])
+    columns = {"dense": None, "ids": ["user", "item"], "y": "label", "huge": "huge"}
+    loader = engine.batches(
+        path, 500, columns=columns, scaler={"dense": scaler}, dtype={"y": "int16"}, shuffle=True
+    )
+    for batch in loader:
+        assert type(batch) is dict and list(batch) == list(columns)
+        rows = gf.download(batch["y"])
+        assert rows.dtype == np.int16 and rows.ndim == 1
+        assert_same(batch["ids"], ids[rows])
+        assert_same(batch["huge"], np.full(len(rows), 2**64 - 1, np.uint64))
+        assert_close(batch["dense"], (dense[rows] - dense.mean(0)) / dense.std(0))
+    assert gf.last_run().bytes == ROWS * 6 * 8  # Each value has been read once.
+    with pytest.raises(ValueError, match="user"):
+        list(engine.batches(path, 500, columns={"rounded": ["a", "user"]}))
+
+
+def test_a_dict_of_inputs(engine):
+    x = table(10)
+    data = {"x": x, 0: np.arange(10)}
+    [batch] = engine.batches(data, 10, columns={"x": [2, 1]}, dtype={0: "uint8"})
+    assert list(batch) == ["x", 0]
+    assert_same(batch["x"], x[:, [2, 1]])
+    assert_same(batch[0], np.arange(10, dtype=np.uint8))
+    assert list(next(iter(engine.batches({"x": x}, 10)))) == ["x"]
+
+
 def test_the_form_of_a_batch(engine):
     def shapes(data, **options):
         batch = next(iter(engine.batches(data, 4, **options)))
@@ -147,6 +198,12 @@ def test_bad_input_comes_out_after_the_batches_before_it(engine):
         ({"scaler": gf.Scaler()}, ValueError, "fit"),
         ({"scaler": "zscore"}, TypeError, "gpuferry.Scaler"),
         ({"columns": (0, 1), "dtype": "float32"}, ValueError, "2, not 1"),
+        ({"data": {}}, ValueError, "empty dict"),
+        ({"columns": {}}, ValueError, "empty"),
+        ({"columns": {"x": 0}, "dtype": {"y": "int8"}}, ValueError, "key 'y'.*only 'x'"),
+        ({"columns": {"x": 0}, "dtype": "int8"}, TypeError, "dtype must be one too"),
+        ({"columns": (0, 1), "scaler": {"x": None}}, TypeError, "a batch is none"),
+        ({"data": (table(), table()), "columns": {"x": 0}}, TypeError, "Give data as a dict"),
     ],
 )
 def test_a_wrong_option(options, kind, words):

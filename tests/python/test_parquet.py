@@ -330,6 +330,40 @@ def test_several_shuffled_loaders_on_the_cpu(tmp_path):
         next(iter(engine.batches(path, 100, shuffle=True)))
 
 
+def sorted_labels(rows, width):
+    labels = np.arange(rows) * 10 // rows
+    return pa.table({"label": labels} | {f"x{n}": np.zeros(rows) for n in range(width)})
+
+
+def mean_labels(loader):
+    return np.mean([len(np.unique(gf.download(labels))) for _, labels in loader])
+
+
+@pytest.mark.parametrize("form", ["row groups", "daily files"])
+def test_a_shuffle_mixes_sorted_rows_of_128_bytes(device, form, tmp_path):
+    data = sorted_labels(3_000_000, 15)
+    if form == "row groups":
+        path = written(tmp_path / "x.parquet", data, row_group_size=122_880)
+    else:
+        path = parts_in(tmp_path / "days", [data.slice(n * 300_000, 300_000) for n in range(10)])
+    columns = data.column_names[1:], "label"
+    assert mean_labels(gf.batches(path, 4096, columns=columns, shuffle=True, device=device)) >= 9
+
+
+@pytest.mark.filterwarnings("error")
+def test_the_advice_for_a_table_that_is_too_wide_to_mix_works(tmp_path):
+    data = sorted_labels(1_200_000, 40)
+    path = written(tmp_path / "x.parquet", data, row_group_size=600_000)
+    options = {"batch_size": 4096, "columns": (data.column_names[1:], "label"), "shuffle": True}
+    advice = "Give shuffle_rows=600000 and a host_memory of 320 MiB, or write row groups of at most"
+    with pytest.warns(match=f"{advice} 400000 rows."):
+        gf.batches(path, **options, device="cpu")
+    with gf.Engine("cpu", host_memory="320MiB") as engine:
+        assert mean_labels(engine.batches(path, **options, shuffle_rows=600_000)) >= 9
+    written(path, data, row_group_size=400_000)
+    assert mean_labels(gf.batches(path, **options, device="cpu")) >= 9
+
+
 def parts_in(folder, parts, write=written, **options):
     folder.mkdir()
     for number, part in enumerate(parts):

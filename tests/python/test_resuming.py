@@ -152,7 +152,7 @@ def test_what_is_no_state_is_an_error(make):
     counter = "batch" if "batch" in state else "taken"
     for bad, named in [
         ({}, 'no "version"'),
-        (state | {"version": 2}, "version 2"),
+        (state | {"version": 3}, "version 3"),
         ({key: state[key] for key in state if key != "epoch"}, 'no "epoch"'),
         (state | {counter: -1}, "damaged"),
     ]:

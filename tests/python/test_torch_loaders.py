@@ -29,6 +29,15 @@ LOADERS = {
 every_loader = pytest.mark.parametrize("make", LOADERS.values(), ids=LOADERS)
 
 
+def test_batches_as_dicts(device):
+    ids = ROWS + 2**62
+    data = {"x": torch.ones(50, 3), "ids": ids.to(device)}
+    batches = list(gft.batches(data, 8, dtype={"x": torch.float16}, device=device))
+    assert all(type(batch) is dict and list(batch) == ["x", "ids"] for batch in batches)
+    assert_equal(torch.cat([batch["ids"] for batch in batches]), ids.to(device))
+    assert_equal(batches[-1]["x"], torch.ones(2, 3, dtype=torch.float16, device=device))
+
+
 @every_loader
 def test_each_epoch_has_every_row_in_an_order_of_its_own(device, make):
     loader, orders = make(device), []

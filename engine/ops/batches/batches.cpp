@@ -81,10 +81,12 @@ void Batches::set_epoch(std::int64_t epoch, std::optional<std::int64_t> start_ba
     throw Error(ErrorKind::argument,
                 fmt::format("the epoch is {}, and must be at least 0.", epoch));
   }
-  if (start_batch && (*start_batch < 0 || *start_batch > size())) {
+  // Without `even`, another rank may have one more than this.
+  const std::int64_t batches = usable_loader(loader_).sampler().max_batches();
+  if (start_batch && (*start_batch < 0 || *start_batch > batches)) {
     throw Error(ErrorKind::argument,
                 fmt::format("start_batch is {}, and an epoch has {} batches. Use 0 to {}.",
-                            *start_batch, size(), size()));
+                            *start_batch, batches, batches));
   }
   usable_loader(loader_).position()->set_start(epoch, start_batch);
 }

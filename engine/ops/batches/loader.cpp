@@ -72,13 +72,27 @@ Loader::Loader(std::shared_ptr<Runtime> runtime, std::vector<Input> inputs,
   sampler_.emplace(options_, storage());
   if (options_.cache) {
     static_cast<void>(require_cache_room(0));
-  } else if (const std::int64_t block = sampler_->unmixed_block(); block != 0) {
-    runtime_->settings().warn(
-        fmt::format("the table has blocks of up to {} rows, and a shuffle window holds {}, so rows "
-                    "mix only with their neighbours. Raise shuffle_rows, or write smaller row "
-                    "groups.",
-                    block, sampler_->window()));
+  } else if (sampler_->unmixed_block() != 0) {
+    warn_of_unmixed_blocks();
   }
+}
+
+// A window as large as the block has it cut into pieces.
+void Loader::warn_of_unmixed_blocks() const {
+  const std::int64_t block = sampler_->unmixed_block();
+  const auto row_bytes = static_cast<std::int64_t>(storage().window_row_bytes);
+  const std::size_t needed =
+      round_up(byte_count({block, row_bytes}, DType::uint8) / 2 * 3, 64 * mib);
+  const Budget& budget = *device_->budget;
+  runtime_->settings().warn(fmt::format(
+      "the table has blocks of up to {} rows, and a shuffle window holds {}, so rows mix only with "
+      "their neighbours. Give shuffle_rows={}{}, or write row groups of at most {} rows.",
+      block, sampler_->window(), block,
+      needed > budget.limit()
+          ? fmt::format(" and a {} of {} MiB", device_->is_gpu() ? "device_memory" : "host_memory",
+                        needed / mib)
+          : "",
+      sampler_->window()));
 }
 
 // The device is named from now on, as another thread may have another current GPU.
@@ -110,9 +124,9 @@ Storage Loader::storage() const {
     }
   }
   for (const ArraySpec& spec : array_specs_) {
-    storage.row_bytes += spec.row_bytes();
+    storage.window_row_bytes += spec.row_bytes();
   }
-  storage.row_bytes = std::max(storage.row_bytes, read_bytes);
+  storage.row_bytes = std::max(storage.window_row_bytes, read_bytes);
   return storage;
 }
 

@@ -57,6 +57,7 @@ class Loader {
 
  private:
   void choose_device_for_all();
+  void warn_of_unmixed_blocks() const;
   [[nodiscard]] Storage storage() const;
   [[nodiscard]] std::vector<std::size_t> require_cache_room(std::size_t spare) const;
 

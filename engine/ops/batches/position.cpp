@@ -87,7 +87,9 @@ void IterationTracker::record_end() {
 
 namespace {
 
-constexpr std::int64_t state_version = 1;
+/// Version 1 has no "even". Where a window held few of a table's blocks it also had another order,
+/// which shows in "shuffle_rows" or "block_layout".
+constexpr std::int64_t state_version = 2;
 
 std::int64_t state_entry(const LoaderState& state, const std::string& key) {
   const auto found = state.find(key);
@@ -105,7 +107,7 @@ LoaderState state_of(EpochStart position, const Sampler& sampler) {
   LoaderState state{{"version", state_version},
                     {"epoch", position.epoch},
                     {"batch", position.batch},
-                    {"batches", sampler.batches()}};
+                    {"batches", sampler.max_batches()}};
   for (const auto& [name, value] : sampler.order_settings()) {
     state.emplace(name, value);
   }
@@ -113,9 +115,10 @@ LoaderState state_of(EpochStart position, const Sampler& sampler) {
 }
 
 EpochStart position_in(const LoaderState& state, const Sampler& sampler) {
-  if (const std::int64_t version = state_entry(state, "version"); version != state_version) {
+  const std::int64_t version = state_entry(state, "version");
+  if (version < 1 || version > state_version) {
     throw Error(ErrorKind::argument,
-                fmt::format("the state has version {}, and this gpuferry reads version {}.",
+                fmt::format("the state has version {}, and this gpuferry reads versions 1 to {}.",
                             version, state_version));
   }
   const std::int64_t epoch = state_entry(state, "epoch");
@@ -128,18 +131,24 @@ EpochStart position_in(const LoaderState& state, const Sampler& sampler) {
   }
   // An epoch's start and end mean the same in any order.
   if (batch == 0 || batch == batches) {
-    return {epoch, batch == 0 ? 0 : sampler.batches()};
+    return {epoch, batch == 0 ? 0 : sampler.max_batches()};
   }
   auto settings = sampler.order_settings();
-  settings.emplace_back("batches", sampler.batches());
+  settings.emplace_back("batches", sampler.max_batches());
   for (const auto& [name, value] : settings) {
-    if (const std::int64_t saved = state_entry(state, name); saved != value) {
-      throw Error(ErrorKind::argument,
-                  fmt::format("the state was saved inside epoch {} with {}={}, and this loader has "
-                              "{}={}, so its batches differ. Make the loader as it was, or start "
-                              "an epoch anew with set_epoch.",
-                              epoch, name, saved, name, value));
+    const std::int64_t saved = version == 1 && name == "even" ? 1 : state_entry(state, name);
+    if (saved == value) {
+      continue;
     }
+    const bool has_old_order = version == 1 && sampler.has_stored_blocks() &&
+                               (name == "shuffle_rows" || name == "block_layout");
+    throw Error(ErrorKind::argument,
+                fmt::format("the state was saved inside epoch {} with {}={}, and this loader has "
+                            "{}={}, so its batches differ. {} an epoch anew with set_epoch.",
+                            epoch, name, saved, name, value,
+                            has_old_order ? "An earlier gpuferry saved it, which shuffled a "
+                                            "table's large blocks in another order. Start"
+                                          : "Make the loader as it was, or start"));
   }
   return {epoch, batch};
 }

@@ -3,19 +3,14 @@
 #include <algorithm>
 
 #include "engine/memory/sizes.hpp"
+#include "engine/ops/batches/block_order.hpp"
 
 namespace gpuferry::detail {
 
-RowOrder::RowOrder(std::int64_t rows, std::span<const std::int64_t> starts, std::uint64_t key)
-    : rows_(rows) {
-  const Permutation shuffled(std::ssize(starts), key);
-  uneven_.reserve(starts.size());
-  for (std::int64_t position = 0; uneven_.size() < starts.size();) {
-    const auto block = static_cast<std::size_t>(shuffled(std::ssize(uneven_)));
-    const std::int64_t count =
-        (block + 1 < starts.size() ? starts[block + 1] : rows) - starts[block];
-    uneven_.push_back({position, {starts[block], count}});
-    position += count;
+RowOrder::RowOrder(std::int64_t rows, std::span<const RowRange> blocks) : rows_(rows) {
+  uneven_.reserve(blocks.size());
+  for (std::int64_t position = 0; const RowRange& block : blocks) {
+    uneven_.push_back({std::exchange(position, position + block.count), block});
   }
 }
 
@@ -53,35 +48,48 @@ namespace {
 // These constants are part of the order, which saved training ranges rely on.
 
 constexpr std::size_t min_default_window = 16 * mib;
-constexpr std::size_t max_default_window = 64 * mib;
+constexpr std::size_t max_default_window = 160 * mib;
 
 /// Blocks in a window, where a read can start at any row. A table is handed a list of them all.
 constexpr std::int64_t even_blocks = 256;
 constexpr std::int64_t max_listed_blocks = 1 << 18;
 
 /// The same for a table's own blocks. To read a piece of one may cost as much as to read it whole,
-/// so a large one is cut into few pieces or none.
-constexpr std::int64_t uneven_blocks = 4;
+/// so one that is larger than any window is cut into few pieces or none.
+constexpr std::int64_t min_uneven_blocks = 10;
+constexpr std::int64_t default_uneven_blocks = 12;
 constexpr std::int64_t small_block_rows = 65536;
 constexpr std::int64_t max_pieces_of_small = 64;
+
+/// So many blocks that are drawn at random come from all over the input. Fewer have to be spread.
+constexpr std::int64_t min_random_blocks = 48;
 
 constexpr std::int64_t all_ranks = -1;
 
 std::int64_t rows_in_block(const Storage& storage, std::size_t block) {
-  const std::vector<std::int64_t>& starts = storage.block_starts;
-  return (block + 1 < starts.size() ? starts[block + 1] : storage.rows) - starts[block];
+  return StoredBlocks{storage.rows, storage.block_starts}[static_cast<std::int64_t>(block)].count;
 }
 
-std::int64_t default_window(const Storage& storage) {
-  const auto rows_in = [&](std::size_t bytes) {
-    return static_cast<std::int64_t>(divide_up(bytes, std::max<std::size_t>(storage.row_bytes, 1)));
-  };
+std::int64_t rows_in(std::size_t bytes, std::size_t row_bytes) {
+  return static_cast<std::int64_t>(divide_up(bytes, std::max<std::size_t>(row_bytes, 1)));
+}
+
+std::int64_t max_default_rows(const Storage& storage) {
+  return rows_in(max_default_window, storage.window_row_bytes);
+}
+
+std::int64_t default_window(const Storage& storage, std::int64_t share) {
   std::int64_t largest = 0;
   for (std::size_t block = 0; block < storage.block_starts.size(); ++block) {
     largest = std::max(largest, rows_in_block(storage, block));
   }
-  return std::clamp(uneven_blocks * largest, rows_in(min_default_window),
-                    rows_in(max_default_window));
+  const std::int64_t min_rows = rows_in(min_default_window, storage.row_bytes);
+  if (min_random_blocks * largest <= min_rows) {
+    return min_rows;
+  }
+  // A last window that was short would hold too few blocks, so all get one size.
+  const std::int64_t wanted = std::max(default_uneven_blocks * largest, min_rows);
+  return divide_up(share, std::max(share / wanted, divide_up(share, max_default_rows(storage))));
 }
 
 }  // namespace
@@ -94,30 +102,38 @@ Sampler::Sampler(const BatchOptions& options, const Storage& storage)
       seed_(options.seed),
       rank_(options.rank),
       world_size_(options.world_size),
-      drops_last_(options.drop_last) {
+      drops_last_(options.drop_last),
+      is_even_(options.even || options.world_size == 1),
+      has_stored_blocks_(shuffles_ && !storage.block_starts.empty()) {
   const std::int64_t ranks = options.world_size;
   const auto start_of = [&](std::int64_t rank) {
     return (rows_ / ranks * rank) + (rows_ % ranks * rank / ranks);
   };
-  served_ = options.drop_last ? rows_ / ranks / batch_size_ * batch_size_ : divide_up(rows_, ranks);
-  share_ = {start_of(rank_), std::max(served_, start_of(rank_ + 1) - start_of(rank_))};
-  if (!shuffles_ || share_.count == 0) {
+  // The ranks have to agree on the blocks, and their shares may differ by a row.
+  const std::int64_t longest_share = divide_up(rows_, ranks);
+  const std::int64_t own_share = start_of(rank_ + 1) - start_of(rank_);
+  const auto served_of = [&](std::int64_t share) {
+    return drops_last_ ? (is_even_ ? rows_ / ranks : share) / batch_size_ * batch_size_
+                       : (is_even_ ? longest_share : share);
+  };
+  served_ = served_of(own_share);
+  max_served_ = served_of(longest_share);
+  share_ = {start_of(rank_), std::max(served_, own_share)};
+  if (!shuffles_ || rows_ == 0) {
     return;
   }
   if (storage.is_memory) {
     block_rows_ = options.cache && ranks == 1 ? 0 : 1;
     return;
   }
-  // The ranks have to agree on the blocks, and their shares may differ by a row.
-  const std::int64_t longest_share = divide_up(rows_, ranks);
-  window_ = options.cache
-                ? longest_share
-                : std::min(options.shuffle_rows.value_or(default_window(storage)), longest_share);
+  const std::int64_t wanted = options.shuffle_rows.value_or(default_window(storage, longest_share));
+  window_ = options.cache ? longest_share : std::min(wanted, longest_share);
   if (window_ >= rows_ && ranks == 1) {
     return;
   }
   if (!storage.block_starts.empty()) {
-    cut_blocks(storage);
+    cut_blocks(storage,
+               std::max(window_, options.shuffle_rows.value_or(max_default_rows(storage))));
     unmixed_block_ = window_ < longest_share ? unmixed_block_ : 0;
     return;
   }
@@ -126,29 +142,31 @@ Sampler::Sampler(const BatchOptions& options, const Storage& storage)
   window_ = block_rows_ == 1 ? 0 : window_;
 }
 
-void Sampler::cut_blocks(const Storage& storage) {
-  const std::int64_t wanted = divide_up(window_, uneven_blocks);
+void Sampler::cut_blocks(const Storage& storage, std::int64_t max_window) {
+  std::int64_t largest_piece = 1;
   for (std::size_t block = 0; block < storage.block_starts.size(); ++block) {
     const std::int64_t rows = rows_in_block(storage, block);
-    std::int64_t pieces = divide_up(rows, wanted);
+    std::int64_t pieces = std::min((rows * min_uneven_blocks / window_) + 1, rows);
     if (rows <= small_block_rows) {
       pieces = std::min(pieces, max_pieces_of_small);
-    } else if (pieces > uneven_blocks) {
+    } else if (rows > max_window) {
       pieces = 1;
       unmixed_block_ = std::max(unmixed_block_, rows);
     }
     for (std::int64_t piece = 0; piece < pieces; ++piece) {
       starts_.push_back(storage.block_starts[block] + (rows * piece / pieces));
+      largest_piece = std::max(largest_piece, divide_up(rows, pieces));
     }
   }
+  spreads_ = window_ / largest_piece < min_random_blocks;
 }
 
-std::int64_t Sampler::batches() const noexcept {
-  return served_ == 0 ? 0 : ((served_ - 1) / batch_size_) + 1;
+std::int64_t Sampler::batches_of(std::int64_t rows) const noexcept {
+  return rows == 0 ? 0 : ((rows - 1) / batch_size_) + 1;
 }
 
 std::vector<std::pair<std::string, std::int64_t>> Sampler::order_settings() const {
-  auto block_digest = static_cast<std::uint64_t>(block_rows_);
+  auto block_digest = static_cast<std::uint64_t>(spreads_ ? -1 : block_rows_);
   for (const std::int64_t start : starts_) {
     block_digest = Permutation::derive(block_digest, start);
   }
@@ -156,6 +174,7 @@ std::vector<std::pair<std::string, std::int64_t>> Sampler::order_settings() cons
           {"batch_size", batch_size_},
           {"world_size", world_size_},
           {"drop_last", drops_last_},
+          {"even", is_even_},
           {"shuffle", shuffles_},
           {"seed", shuffles_ ? static_cast<std::int64_t>(seed_) : 0},
           {"cache", shuffles_ && caches_},
@@ -172,7 +191,9 @@ std::uint64_t Sampler::key_of(std::int64_t epoch, std::int64_t rank) const {
 // memory, from a cache, and from files that fit a window.
 RowOrder Sampler::order_of(std::int64_t epoch) const {
   if (!starts_.empty()) {
-    return {rows_, starts_, key_of(epoch, all_ranks)};
+    const StoredBlocks blocks{rows_, starts_};
+    const std::uint64_t key = key_of(epoch, all_ranks);
+    return {rows_, spreads_ ? spread_blocks(blocks, window_, key) : random_blocks(blocks, key)};
   }
   if (block_rows_ == 0) {
     return RowOrder(rows_);

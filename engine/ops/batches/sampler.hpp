@@ -28,8 +28,8 @@ class RowOrder {
   RowOrder(std::int64_t rows, std::int64_t block_rows, std::uint64_t key)
       : rows_(rows), even_(rows, block_rows, key) {}
 
-  /// Shuffles the blocks that start at these rows.
-  RowOrder(std::int64_t rows, std::span<const std::int64_t> starts, std::uint64_t key);
+  /// These blocks, one after another.
+  RowOrder(std::int64_t rows, std::span<const RowRange> blocks);
 
   /// From a position to its row. Null if the blocks are uneven.
   [[nodiscard]] const Permutation* computed() const noexcept {
@@ -58,8 +58,9 @@ class RowOrder {
 /// What the order has to respect of the inputs, taken together.
 struct Storage {
   std::int64_t rows = 0;
-  std::size_t row_bytes = 0;
-  bool is_memory = true;  ///< Rows can be read in any order at the same cost.
+  std::size_t row_bytes = 0;         ///< As it is read or in a window, whichever is more.
+  std::size_t window_row_bytes = 0;  ///< As batches have it.
+  bool is_memory = true;             ///< Rows can be read in any order at the same cost.
   bool has_table = false;
 
   /// Of a table that is not in memory: the rows at which a read can start.
@@ -89,11 +90,16 @@ class Sampler {
  public:
   Sampler(const BatchOptions& options, const Storage& storage);
 
-  [[nodiscard]] std::int64_t batches() const noexcept;
+  /// In an epoch of this rank, and of the rank that has the most.
+  [[nodiscard]] std::int64_t batches() const noexcept { return batches_of(served_); }
+  [[nodiscard]] std::int64_t max_batches() const noexcept { return batches_of(max_served_); }
 
   /// The rows in the largest block that is too large to be mixed with others, if there is one.
   [[nodiscard]] std::int64_t unmixed_block() const noexcept { return unmixed_block_; }
   [[nodiscard]] std::int64_t window() const noexcept { return window_; }
+
+  /// Whether it shuffles the blocks of a table's files.
+  [[nodiscard]] bool has_stored_blocks() const noexcept { return has_stored_blocks_; }
 
   /// All that decides an epoch's batches but its number and the rank, by the names that a
   /// `LoaderState` stores. A setting comes before those that follow from it.
@@ -103,7 +109,8 @@ class Sampler {
   [[nodiscard]] EpochOrder epoch(std::int64_t epoch, std::int64_t start_batch) const;
 
  private:
-  void cut_blocks(const Storage& storage);
+  [[nodiscard]] std::int64_t batches_of(std::int64_t rows) const noexcept;
+  void cut_blocks(const Storage& storage, std::int64_t max_window);
   [[nodiscard]] RowOrder order_of(std::int64_t epoch) const;
   [[nodiscard]] std::uint64_t key_of(std::int64_t epoch, std::int64_t rank) const;
 
@@ -115,12 +122,16 @@ class Sampler {
   int rank_;
   int world_size_;
   bool drops_last_;
+  bool is_even_;
+  bool has_stored_blocks_;
   RowRange share_;  ///< Positions.
   std::int64_t served_;
+  std::int64_t max_served_;  ///< Of any rank.
 
   std::int64_t window_ = 0;
   std::int64_t block_rows_ = 0;  ///< With zero and no `starts_`, rows are read as they are stored.
   std::vector<std::int64_t> starts_;
+  bool spreads_ = false;  ///< A window holds too few of those blocks to draw them at random.
   std::int64_t unmixed_block_ = 0;
 };
 

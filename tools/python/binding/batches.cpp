@@ -21,12 +21,28 @@ struct LoaderContext {
   nb::object engine;
   nb::object borrowed;  ///< The operands.
   bool yields_tuples = false;
+  nb::tuple keys;  ///< Of batches that are dicts. Else empty.
   RunReport report{};
 
   /// Every epoch writes the one report. Nothing waits for this while it holds the GIL.
   std::recursive_mutex mutex{};
 
   std::set<std::string> warned{};  ///< The GIL guards it.
+
+  [[nodiscard]] nb::object batch_of(std::vector<DeviceArray> arrays) const {
+    if (keys.size() != 0) {
+      nb::dict batch;
+      for (std::size_t index = 0; index < arrays.size(); ++index) {
+        batch[keys[index]] = to_python(std::move(arrays[index]));
+      }
+      return batch;
+    }
+    nb::list batch;
+    for (DeviceArray& array : arrays) {
+      batch.append(to_python(std::move(array)));
+    }
+    return yields_tuples ? nb::object(nb::tuple(batch)) : nb::object(batch[0]);
+  }
 
   /// A loader warns of each note once, however many epochs repeat it.
   void warn_of_new(const std::vector<Message>& notes) {
@@ -63,11 +79,7 @@ class PyEpoch {
       context_->warn_of_new(report_.notes);
       throw nb::stop_iteration();
     }
-    nb::list batch;
-    for (DeviceArray& array : *arrays) {
-      batch.append(to_python(std::move(array)));
-    }
-    return context_->yields_tuples ? nb::object(nb::tuple(batch)) : nb::object(batch[0]);
+    return context_->batch_of(*std::move(arrays));
   }
 
   /// Ends an epoch that has not been asked for a batch. If it is asked after all, it goes on as the
@@ -135,7 +147,7 @@ void construct_array(BatchArray* self, std::size_t input, Columns columns, bool 
 }
 
 PyBatches batches(nb::pointer_and_handle<PyEngine> self, const nb::list& data,
-                  std::vector<BatchArray> arrays, bool yields_tuples,
+                  std::vector<BatchArray> arrays, bool yields_tuples, const nb::list& keys,
                   const CallArguments& arguments, const nb::kwargs& given) {
   BatchOptions options{.arrays = std::move(arrays)};
   read_option(given, "batch_size", options.batch_size);
@@ -145,13 +157,15 @@ PyBatches batches(nb::pointer_and_handle<PyEngine> self, const nb::list& data,
   read_option(given, "rank", options.rank);
   read_option(given, "world_size", options.world_size);
   read_option(given, "drop_last", options.drop_last);
+  read_option(given, "even", options.even);
   read_option(given, "cache", options.cache);
   std::vector<Operand> operands;
   std::vector<Input> inputs;
   for (const nb::handle each : data) {
     inputs.push_back(operands.emplace_back(each).input());
   }
-  const auto context = std::make_shared<LoaderContext>(nb::borrow(self.h), data, yields_tuples);
+  const auto context =
+      std::make_shared<LoaderContext>(nb::borrow(self.h), data, yields_tuples, nb::tuple(keys));
   const CallOptions call = watched(loader_options(arguments), context->report);
   PyBatches made{context, Shared(without_gil([&] {
                    return self.p->engine->batches(std::move(inputs), options, call);

@@ -28,10 +28,11 @@ from ._core import (
 from ._engine import Engine, trace
 from ._engine import default_engine as _default
 from ._frames import BatcherStats, FlightCounts, FrameBatch, FrameMapping, Frames
-from ._loaders import Batches, Prefetcher
+from ._loaders import Batches
 from ._managed import ManagedArray
 from ._mirror import Mirror
 from ._operands import open as open
+from ._prefetch import Prefetcher
 from ._scaler import Scaler
 
 __version__ = _core.version

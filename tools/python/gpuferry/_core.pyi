@@ -167,6 +167,12 @@ class Source:
     def skipped(self) -> list[str]:
         """The names of a table's other columns."""
 
+    def __getitem__(self, rows: slice, /) -> Source:
+        """A range of its rows, as a source."""
+
+    def split(self, fraction: float, seed: int = 0) -> tuple[Source, Source]:
+        """Return about `fraction` of its rows, and all the others."""
+
 @final
 class Packed:
     """What `gf.pack` returns. Calls take it as `data`."""
@@ -504,6 +510,7 @@ class Engine:
         data: list[Operand],
         arrays: list[BatchArray],
         yields_tuples: bool,
+        keys: list[Any],
         call: Call,
         /,
         **options: object,

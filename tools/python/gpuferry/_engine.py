@@ -38,11 +38,12 @@ from ._arguments import (
     transfer_form,
 )
 from ._arrow import without_names
+from ._batch_form import ForArrays, batch_form
 from ._checkpoints import Slices
 from ._core import DeviceArray, GpuInfo, MemoryUse, Packed, Plan, RunReport, Stats
 from ._forks import restart_after_fork
 from ._futures import Finished, Task, TaskFuture, print_unheard
-from ._loaders import Batches, Prefetcher, batch_arrays, inputs_of, split_host_arrays, upload_ahead
+from ._loaders import Batches
 from ._managed import ManagedArray
 from ._many import dtype_in_tree, is_array, name_in, paired_with, queue_downloads, transfer_tree
 from ._operands import (
@@ -59,6 +60,7 @@ from ._operands import (
     readable_on_host,
     writable,
 )
+from ._prefetch import Prefetcher, split_host_arrays, upload_ahead
 from ._scaling import ScalerBase, checked_scaler, labelled_row, may_have_labels
 from ._trees import Split, is_branch, take_apart
 
@@ -660,29 +662,32 @@ class Engine:
         data: Data,
         batch_size: int,
         *,
-        columns: Columns | tuple[Columns | None, ...] | None = None,
-        scaler: ScalerBase | tuple[ScalerBase | None, ...] | None = None,
-        dtype: DType | tuple[DType | None, ...] | None = None,
+        columns: ForArrays[Columns] = None,
+        scaler: ForArrays[ScalerBase] = None,
+        dtype: ForArrays[DType] = None,
         shuffle: bool = False,
         seed: int = 0,
         shuffle_rows: int | None = None,
         rank: int = 0,
         world_size: int = 1,
         drop_last: bool = False,
+        even: bool = True,
         cache: bool = False,
         device: Device = None,
         stream: Stream = None,
     ) -> Batches:
         """Return a loader that yields `data` on the GPU, `batch_size` rows at a time, read ahead.
 
-        A tuple as `data` gives a tuple of arrays, one from each input. So does a tuple as
-        `columns`, from one read; a bare name in it gives one dimension. `scaler` and `dtype` are
-        then tuples too, with None for an array that stays as it is.
+        A dict as `data` gives a dict of arrays, one from each input. So does a dict as `columns`,
+        from one read; a bare name in it gives one dimension. Each array has the type of its own
+        columns. `scaler` and `dtype` are then dicts too, with any of those keys. Tuples give
+        tuples in the same way, with None for an array that stays as it is.
 
         `shuffle` gives each epoch an order of its own, which follows from `seed`. Files are
         shuffled in blocks, and then in a window of `shuffle_rows`. Each `rank` of `world_size` gets
         an equal share, for which some repeat a row, unless `drop_last` leaves out what remains
-        after the last full batch. `cache` keeps the rank's rows on the GPU.
+        after the last full batch. With `even=False` each row goes to exactly one rank, as
+        evaluation needs. `cache` keeps the rank's rows on the GPU.
 
         The loader borrows `data`, which must not change during an epoch.
 
@@ -692,16 +697,19 @@ class Engine:
         ...     print(x.shape, y.shape)
         (3, 2) (3,)
         (2, 2) (2,)
+        >>> batch = next(iter(gf.batches(features, 3, columns={"x": [0, 1], "y": 1})))
+        >>> batch["x"].shape, batch["y"].shape
+        ((3, 2), (3,))
         """
-        inputs = inputs_of(data)
-        arrays, yields_tuples = batch_arrays(inputs, columns, scaler, dtype)
+        form = batch_form(data, columns, scaler, dtype)
         call = call_arguments(device, stream)
 
         def make(sources: list[Operand]) -> _core.Batches:
             return self._start().batches(
                 sources,
-                arrays,
-                yields_tuples,
+                form.arrays,
+                form.is_tuple,
+                form.keys,
                 call,
                 batch_size=operator.index(batch_size),
                 shuffle=bool(shuffle),
@@ -710,10 +718,11 @@ class Engine:
                 rank=operator.index(rank),
                 world_size=operator.index(world_size),
                 drop_last=bool(drop_last),
+                even=bool(even),
                 cache=bool(cache),
             )
 
-        return Batches(make, inputs or [data], call)
+        return Batches(make, form.inputs, call)
 
     def prefetch(
         self,

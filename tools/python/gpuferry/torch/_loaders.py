@@ -10,9 +10,11 @@ import torch
 
 from .. import _core
 from .._arguments import Device, call_arguments
+from .._batch_form import inputs_of
 from .._engine import default_engine
-from .._loaders import Batches, Prefetcher, split_host_arrays
+from .._loaders import Batches
 from .._operands import Data
+from .._prefetch import Prefetcher, split_host_arrays
 from .._trees import Split
 from ._placement import place_call
 from ._tensors import memory_order, untied
@@ -33,7 +35,7 @@ def batches(data: Data, batch_size: int, *, device: Device = None, **options: An
     >>> [(x.shape, y.dtype) for x, y in gft.batches((torch.ones(3, 2), torch.arange(3)), 3)]
     [(torch.Size([3, 2]), torch.int64)]
     """
-    name = place_call(device, "device", data if isinstance(data, tuple) else (data,)).name
+    name = place_call(device, "device", inputs_of(data)).name
     loader = default_engine.batches(data, batch_size, device=name, stream=None, **options)
     loader._wrap_epoch = _TensorEpoch
     return loader
@@ -89,9 +91,12 @@ class _TensorEpoch:
         except BaseException:
             self._copiers = []
             raise
-        arrays = batch if type(batch) is tuple else (batch,)
+        is_dict = type(batch) is dict
+        arrays = batch.values() if is_dict else batch if type(batch) is tuple else (batch,)
         self._copiers = self._copiers or [_BatchCopier(array) for array in arrays]
         tensors = tuple(map(_BatchCopier.copy, self._copiers, arrays))
+        if is_dict:
+            return dict(zip(batch, tensors, strict=True))
         return tensors if arrays is batch else tensors[0]
 
     def close(self) -> None:
