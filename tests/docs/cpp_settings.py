@@ -37,6 +37,11 @@ SETTINGS = {
         "std::int64_t trained = 0;"
         "const auto train = [&](const auto& x, const auto&) { trained += x.shape()[0]; };",
     ),
+    "batches#training-and-validation-rows": Setting(
+        "engine.stats(training).rows() + engine.stats(validation).rows() == 5000"
+        " && engine.stats(latest).rows() == 1000",
+        f"const auto table = {TABLE}; gpuferry::Scaler scaler;",
+    ),
     "batches#resuming": Setting(
         "resumed.next_epoch().next().value()[0].shape()[0] == 5000 - 4096",
         f"const auto table = {TABLE}; const gpuferry::BatchOptions options{{.batch_size = 4096}};"

@@ -184,6 +184,7 @@ SETTINGS = {
         needs=("pyarrow.parquet",),
     ),
     "python#files-and-tables/2": Setting("gf.last_run().bytes == 160"),
+    "python#files-and-tables/3": Setting("len(first_rows) == 100", needs=("pyarrow.parquet",)),
     "python#scalers": Setting("row.shape == (2,)"),
     "python#scikit-learn": Setting("model.score(X, y) > 0.9", _a_classifier, needs=("sklearn",)),
     "python#batches": Setting("loss == (2 * ROWS % 4096,) * 2", _a_scaler),
