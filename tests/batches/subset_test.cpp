@@ -184,11 +184,10 @@ TEST_CASE("what has no rows to choose from is refused", "[subset]") {
   CHECK(fails_with(ErrorKind::argument, "no rows", [&] { std::ignore = slice(number, 0); }));
   CHECK(fails_with(ErrorKind::argument, "null", [&] { std::ignore = slice(nullptr, 0); }));
   CHECK(fails_with(ErrorKind::argument, "from 0 to 1", [&] { std::ignore = split(rows, 90); }));
-  CHECK(fails_with(ErrorKind::argument, "32 times", [&] {
-    for (int depth = 0; depth < 33; ++depth) {
-      rows = split(rows, 0.99).first;
-    }
-  }));
+  for (int depth = 0; depth < 32; ++depth) {
+    rows = split(rows, 0.99).first;
+  }
+  CHECK(fails_with(ErrorKind::argument, "32 times", [&] { std::ignore = split(rows, 0.5); }));
 }
 
 }  // namespace

@@ -88,7 +88,7 @@ def test_every_call_takes_a_subset(engine, source, choose, tmp_path):
     assert_close(scaler.centers, np.median(x, axis=0))
     assert_close(scaler.transform(part), scaler.transform(x))
     assert_same(engine.map_chunks(part, lambda chunk: chunk), x)
-    assert [entry.shape[0] for entry in gf.inspect(part).values()][0] == len(x)
+    assert {entry.shape[0] for entry in gf.inspect(part).values()} == {len(x)}
     engine.download(part, out=tmp_path / "out.npy")
     assert_same(np.load(tmp_path / "out.npy"), x)
     for options in {}, {"shuffle": True, "shuffle_rows": 600}, {"shuffle": True, "cache": True}:

@@ -30,7 +30,7 @@ struct LoaderContext {
   std::set<std::string> warned{};  ///< The GIL guards it.
 
   [[nodiscard]] nb::object batch_of(std::vector<DeviceArray> arrays) const {
-    if (keys.size() != 0) {
+    if (nb::len(keys) != 0) {
       nb::dict batch;
       for (std::size_t index = 0; index < arrays.size(); ++index) {
         batch[keys[index]] = to_python(std::move(arrays[index]));

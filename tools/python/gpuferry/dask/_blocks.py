@@ -8,8 +8,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
-import dask
 import dask.core
+from dask.base import get_annotations
 from dask.highlevelgraph import HighLevelGraph
 from dask.task_spec import DataNode, GraphNode, Task, TaskRef
 from distributed import Client, futures_of
@@ -26,9 +26,10 @@ class Graph:
     annotations: dict[Any, Annotations] = field(default_factory=dict)  # By key.
 
 
-class Recipe(NamedTuple):
+@dataclass(frozen=True)
+class Recipe:
     task: Any = None  # As an argument of a Dask `Task`, it turns into its block.
-    annotations: Annotations = {}  # Of its steps, and so of the task that takes it.
+    annotations: Annotations = field(default_factory=dict)  # For the task that takes it.
 
 
 class Blocks(NamedTuple):
@@ -51,7 +52,7 @@ def blocks_of(client: Client, inputs: Any) -> Blocks | None:
     uses.update(key for needs in needs_of.values() for key in needs)
 
     def take_recipe(key: Any) -> Recipe:
-        steps, needs, shared = {}, [key], dask.get_annotations()
+        steps, needs, shared = {}, [key], get_annotations()
         while len(needs) == 1 and uses[step := needs[0]] == 1 and _can_move(tasks.get(step)):
             # No worker may satisfy two kinds at once.
             own = annotations.get(step)
@@ -59,7 +60,7 @@ def blocks_of(client: Client, inputs: Any) -> Blocks | None:
                 break
             steps[step], needs, shared = tasks.pop(step), needs_of[step], dict(own or shared)
         task = Task(None, _make, key, steps, needs, *map(TaskRef, needs))
-        return Recipe(task, {} if shared == dask.get_annotations() else shared)
+        return Recipe(task, {} if shared == get_annotations() else shared)
 
     return Blocks([take_recipe(block.key) for block in delayed], Graph(tasks, annotations))
 

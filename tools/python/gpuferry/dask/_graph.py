@@ -82,7 +82,7 @@ def _annotated(graph: Graph) -> HighLevelGraph:
     groups: dict[tuple[str, ...], dict[Any, Any]] = {}
     for key, task in graph.tasks.items():
         groups.setdefault(tuple(graph.annotations.get(key, ())), {})[key] = task
-    layers = {}
+    layers: dict[str, MaterializedLayer] = {}
     for names, tasks in groups.items():
         by_key = {name: {key: graph.annotations[key][name] for key in tasks}.get for name in names}
         layers[f"gpuferry-{len(layers)}"] = MaterializedLayer(tasks, annotations=by_key)
