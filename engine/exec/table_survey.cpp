@@ -10,6 +10,7 @@
 #include "engine/io/array/file_source.hpp"
 #include "engine/io/csv/streamed_text.hpp"
 #include "engine/io/parquet/encoded_parquet.hpp"
+#include "engine/io/subset/encoded_subset.hpp"
 #include "engine/pipeline/tuning.hpp"
 
 namespace gpuferry::detail {
@@ -141,6 +142,15 @@ void run_scan(Job& job, csv::TextScan& scan, csv::ScannedText& scanned) {
   pass.drain_as_survey();
 }
 
+std::shared_ptr<EncodedSource> encoded_scan(Job& job, const Dataset& table,
+                                            const csv::ScannedText& scanned,
+                                            const TableRead& read) {
+  const auto encode = [&](const Dataset& /*stored*/, const auto& spans, std::size_t /*reserved*/) {
+    return csv::encoded_text(scanned, read.record, spans, read.memory);
+  };
+  return encoded_rows(table, read.record, read.ranges, job.device().budget->limit(), encode);
+}
+
 /// Null unless the table is Parquet.
 std::shared_ptr<EncodedSource> encoded_pages(Job& job, const Dataset& table,
                                              const TableRead& read) {
@@ -151,8 +161,13 @@ std::shared_ptr<EncodedSource> encoded_pages(Job& job, const Dataset& table,
   const PageBudget limits{device_limit / budget_shares / sharers,
                           job.runtime().host_budget().limit() / 8 / (lanes * sharers),
                           JobExecutor(job).memory() / (lanes * sharers)};
+  const auto encode = [&](const Dataset& stored, const auto& spans, std::size_t reserved) {
+    PageBudget rest = limits;
+    rest.device_bytes -= reserved;
+    return encoded_parquet(stored, read.record, spans, rest, job.devices().threads());
+  };
   std::shared_ptr<EncodedSource> encoded =
-      encoded_parquet(table, read.record, read.ranges, limits, job.devices().threads());
+      encoded_rows(table, read.record, read.ranges, device_limit / sharers, encode);
   // Each lane would have Arrow decode all of the row groups that are left to it.
   return encoded && (lanes == 1 || encoded->blocks().on_host == 0) ? encoded : nullptr;
 }
@@ -164,12 +179,14 @@ std::optional<csv::ScannedText> survey_table(Job& job, const std::shared_ptr<Dat
   JobExecutor executor(job);
   Clock::time_point start = Clock::now();
   const std::size_t record_bytes = std::max(kept_as.bytes, demand.fields.size() * sizeof(double));
+  const std::shared_ptr<Dataset> stored = table->whole() ? table->whole() : table;
+  demand.reads_once = demand.reads_once && stored == table;
   const std::shared_ptr<csv::TextScan> scan =
-      job.device().is_gpu() ? prepare_scan(executor, *table, demand, std::move(kept_as)) : nullptr;
+      job.device().is_gpu() ? prepare_scan(executor, *stored, demand, std::move(kept_as)) : nullptr;
   std::optional<csv::ScannedText> scanned;
   if (const std::size_t wire_bytes = scan ? max_wire_bytes(job, *scan, record_bytes) : 0) {
     job.report().add_source_time(Clock::now() - start);
-    scanned = {table, scan, wire_bytes};
+    scanned = {stored, scan, wire_bytes};
     run_scan(job, *scan, *scanned);
     demand.scan = scan.get();
     start = Clock::now();
@@ -190,9 +207,9 @@ void attach_decoder(Job& job, JobInput& input, const std::shared_ptr<Dataset>& t
     input.encoded = csv::streamed_text(table, read.record, room, read.memory);
     return;
   }
-  std::shared_ptr<EncodedSource> encoded =
-      scanned != nullptr ? csv::encoded_text(*scanned, read.record, read.ranges, read.memory)
-                         : encoded_pages(job, *table, read);
+  std::shared_ptr<EncodedSource> encoded = scanned != nullptr
+                                               ? encoded_scan(job, *table, *scanned, read)
+                                               : encoded_pages(job, *table, read);
   if (!encoded) {
     return;
   }

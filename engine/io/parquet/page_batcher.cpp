@@ -25,9 +25,11 @@ constexpr std::int64_t usual_page_values = 20'000;
 
 }  // namespace
 
-PageBatcher::PageBatcher(const PagePlan& plan, const PageBudget& budget, std::int64_t position)
+PageBatcher::PageBatcher(const PagePlan& plan, const PageBudget& budget, std::int64_t position,
+                         bool prefers_whole)
     : plan_(plan),
       budget_(budget),
+      prefers_whole_(prefers_whole),
       position_(position),
       run_(static_cast<std::size_t>(
           std::ranges::upper_bound(plan.runs, position, {}, &GroupRun::end) - plan.runs.begin())),
@@ -167,7 +169,7 @@ std::int64_t PageBatcher::rows_that_fit(const RunPages& pages, RowRange rows) co
   // With half, the next span crosses while this one is decoded. But each repeats the dictionaries.
   const std::size_t room = budget_.device_bytes / (bytes_for(1) > budget_.device_bytes / 4 ? 1 : 2);
   const auto fits = [&](std::int64_t count) { return bytes_for(count) <= room; };
-  if (fits(rows.count)) {
+  if (bytes_for(rows.count) <= (prefers_whole_ ? budget_.device_bytes : room)) {
     return rows.count;
   }
   const std::int64_t most =

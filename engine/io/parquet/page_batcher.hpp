@@ -31,8 +31,11 @@ struct PageBudget {
 /// cells in order, and give it back when their last batch ends. No batch may outlive the batcher.
 class PageBatcher {
  public:
-  /// It starts at this row among those that are read, and borrows the plan.
-  PageBatcher(const PagePlan& plan, const PageBudget& budget, std::int64_t position);
+  /// It starts at this row among those that are read, and borrows the plan. With `prefers_whole`
+  /// it cuts only the row groups that the device's memory does not hold, since a file is registered
+  /// much faster in long pieces.
+  PageBatcher(const PagePlan& plan, const PageBudget& budget, std::int64_t position,
+              bool prefers_whole);
 
   /// Has Arrow decode a column chunk, or reads the headers of some, if any are due. For any thread.
   bool work() { return decode_chunk() || read_headers(); }
@@ -71,6 +74,7 @@ class PageBatcher {
 
   const PagePlan& plan_;
   PageBudget budget_;
+  bool prefers_whole_;
   ArrowChunks arrow_{plan_, budget_.cell_bytes / 16};
   std::atomic<std::size_t> held_cell_bytes_ = 0;
   std::atomic<std::size_t> unclaimed_chunks_ = 0;  ///< For Arrow.

@@ -41,7 +41,7 @@ PageDecoder::PageDecoder(const DecoderContext& context, PageState& state)
       arrow_ring_(context.ring.subspan(flags_.size(), state.budget.ring_bytes / 4)),
       slice_bytes_(std::min(tuning.slice, state.budget.ring_bytes / 16)),
       device_ring_({context.memory, state.budget.device_bytes}),
-      batcher_(state.plan, state.budget, state.kept_rows()),
+      batcher_(state.plan, state.budget, state.kept_rows(), has_lender_),
       free_kept_(state.kept_batches.empty() ? state.kept.bytes : std::span<std::byte>()),
       kept_count_(state.kept_batches.size()),
       ring_writer_(lane_.device, *this, context.ring.subspan(flags_.size() + arrow_ring_.size()),
