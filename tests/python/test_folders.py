@@ -91,11 +91,11 @@ def test_arrays_and_loaders_get_the_notes_too(tmp_path):
     ("name", "content"),
     [("3.csv.bz2", bz2.compress(b"x\n2\n", 1)), ("2.csv.gz", gzip.compress(b"x\n2\n", mtime=0))],
 )
-@pytest.mark.parametrize("pattern", ["", "*"])
+@pytest.mark.parametrize("pattern", ["", "/", "*"])
 def test_a_part_that_is_unreadable_or_there_twice_is_an_error(tmp_path, name, content, pattern):
     write(tmp_path, {"2.csv": "x\n2\n", name: content})
     with pytest.raises(ValueError, match=name):
-        gf.stats(tmp_path / pattern)
+        gf.stats(f"{tmp_path}/{pattern}")
 
 
 def test_links_count_a_file_once(tmp_path):

@@ -645,3 +645,14 @@ def test_records_fill_chunks_of_any_size(tmp_path, width, chunk):
     with gf.Engine("cpu", chunk=chunk) as engine:
         assert_same(engine.download(tmp_path / "t.parquet"), values)
         np.testing.assert_allclose(engine.stats(tmp_path / "t.parquet").mean, values.mean(0))
+
+
+@pytest.mark.parametrize("width", [3, 700])
+def test_chunks_on_the_cpu_may_end_inside_a_row(tmp_path, width):
+    values = np.random.default_rng(0).normal(size=(30_000 // width, width))
+    path = tmp_path / "t.parquet"
+    pq.write_table(pa.table({f"c{i}": column for i, column in enumerate(values.T)}), path)
+    with gf.Engine("cpu", chunk="4KiB") as engine:
+        assert engine.stats(path, per="array").max == values.max()
+        assert_same(engine.stats(path).max, values.max(0))
+        assert_same(engine.download(path, "float32"), values.astype(np.float32))

@@ -157,7 +157,8 @@ void PassLane::bind_encoded(UploadSpec& upload) {
   if (!plan_.is_pulled && !plan_.is_shared &&
       RegisteredFile::suits(context_.job, source.bytes_in_files())) {
     const auto run_at = [this](std::uint64_t first) { return decoder_->file_run(first); };
-    upload.lender = &registered_.emplace(context_.job, run_at, lane_.upload);
+    upload.lender =
+        &registered_.emplace(context_.job, run_at, source.bytes_in_files(), lane_.upload);
   }
   decoder_ = source.make_decoder({lane_, lease(unpacking_, StreamRole::unpack, true),
                                   context_.device.streams, plan_.tiling, upload.chunk_queue,

@@ -56,7 +56,7 @@ Route route_in(const PassSpec& spec, const DeviceState& device, std::size_t limi
     return Route::scattered;
   }
   if (!device.is_gpu()) {
-    return input.serial && !(input.fills_in_place && contiguous) ? Route::staged : Route::on_cpu;
+    return input.serial ? Route::staged : Route::on_cpu;
   }
   if (contiguous && input.encoded && !would_resend_blocks(spec) &&
       has_room_to_decode(*input.encoded, limit, host_limit)) {
@@ -101,6 +101,13 @@ RingNeed ring_need(const Matrix& matrix, std::size_t largest_piece) {
     wanted = std::min(wanted, std::bit_ceil(matrix.bytes(matrix.rows * matrix.columns)));
   }
   return {least, std::max(wanted, std::bit_ceil(2 * least))};
+}
+
+/// Whether each chunk starts and ends between the rows in which the source cuts its pieces.
+bool has_whole_records(const Tiling& tiling, const SerialSource& source) {
+  const Tile tile = tiling.largest();
+  return tiling.is_contiguous() && tile.columns == tiling.matrix().columns &&
+         tiling.matrix().bytes(tile.size()) % row_bytes_of(source.info()) == 0;
 }
 
 std::size_t list_bytes(const DeviceSegments* segments) {
@@ -152,6 +159,11 @@ PassPlan PassPlanner::plan() {
     });
   }
   spare_pinned_memory_its_ring();
+  if (plan_.in == Route::staged && spec_.input.fills_in_place &&
+      has_whole_records(plan_.tiling, *spec_.input.serial)) {
+    plan_.in = Route::on_cpu;
+    plan_.memory.in_ring = {};
+  }
   const MemoryNeed& memory = plan_.memory;
   const auto rings = [&] { return memory.in_ring.least + memory.out_ring.least; };
   // The CPU device's budget is the host's.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "engine/exec/job_executor.hpp"
 #include "engine/trace/nvtx.hpp"
 #include "gpuferry/error.hpp"
 
@@ -27,10 +28,13 @@ constexpr std::size_t min_piece = mib;
 /// Each may keep a file open.
 constexpr std::size_t max_copied_pieces = 32;
 
-/// Most of what is free beside the two pieces that are in use.
-std::size_t room_for_copied(const Budget& budget) {
-  const std::size_t taken = std::min(budget.limit(), budget.used() + (2 * max_piece));
-  return (budget.limit() - taken) / 4 * 3;
+/// What is free beside the two pieces that are in use and what a table's reader may hold, as far as
+/// so many bytes need it.
+std::size_t room_for_copied(Job& job, std::size_t bytes) {
+  const Budget& budget = job.runtime().host_budget();
+  const std::size_t taken = budget.used() + (2 * max_piece) + JobExecutor(job).memory();
+  return std::min(
+      {budget.limit() - std::min(budget.limit(), taken), bytes, max_copied_pieces * max_piece});
 }
 
 }  // namespace
@@ -59,9 +63,8 @@ RegisteredFile::RegisteredFile(Job& job, const IndexedSource& source, std::size_
           },
           size_of(source.info().dtype), 0, upload) {}
 
-RegisteredFile::RegisteredFile(Job& job, RunAt run_at, Stream upload)
-    : RegisteredFile(job, std::move(run_at), cache_line,
-                     room_for_copied(job.runtime().host_budget()), upload) {}
+RegisteredFile::RegisteredFile(Job& job, RunAt run_at, std::size_t bytes, Stream upload)
+    : RegisteredFile(job, std::move(run_at), cache_line, room_for_copied(job, bytes), upload) {}
 
 RegisteredFile::RegisteredFile(Job& job, RunAt run_at, std::size_t unit, std::size_t max_copied,
                                Stream upload)

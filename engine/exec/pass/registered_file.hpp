@@ -37,7 +37,7 @@ class RegisteredFile final : public Lender {
 
   /// For a decoder's wire, in whole cache lines. Its kernels take longer than its copies, and
   /// unregistering waits for them. So pieces stay registered as long as the host's budget allows.
-  RegisteredFile(Job& job, RunAt run_at, Stream upload);
+  RegisteredFile(Job& job, RunAt run_at, std::size_t bytes, Stream upload);
 
   RegisteredFile(const RegisteredFile&) = delete;
   RegisteredFile& operator=(const RegisteredFile&) = delete;

@@ -86,7 +86,10 @@ BatchRecords::BatchRecords(std::shared_ptr<const ArrowTable> table, Record recor
           whole_units(std::min(min_band_rows * record_.bytes, memory / 32), record_.bytes)) {}
 
 Piece BatchRecords::cut(BatchRows& rest, std::size_t target_bytes) const {
-  const std::size_t max_rows = std::max(target_bytes, largest_piece_) / record_.bytes;
+  return cut_rows(rest, std::max(target_bytes, largest_piece_) / record_.bytes);
+}
+
+Piece BatchRecords::cut_rows(BatchRows& rest, std::size_t max_rows) const {
   BatchRows part = rest;
   part.rows.count = std::min(rest.rows.count, static_cast<std::int64_t>(max_rows));
   rest.rows = {rest.rows.first + part.rows.count, rest.rows.count - part.rows.count};

@@ -34,6 +34,7 @@ class BatchRecords : public SerialSource {
  protected:
   /// Takes the piece's rows off the front of `rest`.
   [[nodiscard]] Piece cut(BatchRows& rest, std::size_t target_bytes) const;
+  [[nodiscard]] Piece cut_rows(BatchRows& rest, std::size_t max_rows) const;
 
   [[nodiscard]] const Record& record() const noexcept { return record_; }
 

@@ -340,7 +340,7 @@ class FolderWalk {
   }
 
   void require_no_twins() const {
-    std::map<std::string, const fs::path*> seen;
+    std::map<fs::path, const fs::path*> seen;
     for (const fs::path& file : content_.files) {
       if (const auto [twin, is_new] = seen.try_emplace(without_compression(file), &file); !is_new) {
         throw Error(ErrorKind::data,

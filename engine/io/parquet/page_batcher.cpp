@@ -67,7 +67,9 @@ bool PageBatcher::read_headers() {
   const std::size_t first = pages->claimed;
   std::size_t end = first;
   for (std::int64_t values = 0; end < reads.size() && values < header_task_values; ++end) {
-    values += plan_.chunk_of(run, reads[end]).values + usual_page_values;
+    values +=
+        std::clamp<std::int64_t>(plan_.chunk_of(run, reads[end]).values, 0, header_task_values) +
+        usual_page_values;
   }
   pages->claimed = end;
   lock.unlock();

@@ -22,10 +22,9 @@ struct PageBudget {
   std::size_t max_zstd_saving = 0;  ///< As in `PageLimits`.
 };
 
-/// Cuts a plan's runs into batches, as workers read their page headers a little ahead. The batches
-/// depend only on the files and the budget. A row group that would take more than half of the
-/// device's memory is cut where its pages end. It is Arrow's if even one row would take more than
-/// all.
+/// Cuts a plan's runs into batches, as workers read their page headers a little ahead. A row group
+/// that would take more than half of the device's memory is cut where its pages end. It is Arrow's
+/// if even one row would take more than all.
 ///
 /// Workers also have Arrow decode the chunks that the kernels do not know. Runs get room for those
 /// cells in order, and give it back when their last batch ends. No batch may outlive the batcher.

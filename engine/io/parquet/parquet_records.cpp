@@ -111,17 +111,11 @@ class ParquetRecords final : public BatchRecords {
       return Piece{};
     }
     // Whoever asks for whole records may have room for no more.
-    const bool is_exact = target_bytes % record().bytes == 0;
-    const std::size_t max_rows =
-        std::max(target_bytes, is_exact ? record().bytes : largest_piece()) / record().bytes;
-    BatchRows part = front.wanted.front();
-    RowRange& rest = front.wanted.front().rows;
-    const std::int64_t rows = part.rows.count =
-        std::min(rest.count, static_cast<std::int64_t>(max_rows));
-    rest = {rest.first + rows, rest.count - rows};
-    Piece piece{static_cast<std::size_t>(rows) * record().bytes,
-                FileRows{front.read, std::move(part)}};
-    if (rest.count == 0) {
+    BatchRows& rest = front.wanted.front();
+    Piece piece = target_bytes % record().bytes == 0 ? cut_rows(rest, target_bytes / record().bytes)
+                                                     : cut(rest, target_bytes);
+    piece.token = FileRows{front.read, std::any_cast<BatchRows>(std::move(piece.token))};
+    if (rest.rows.count == 0) {
       front.wanted.pop_front();
     }
     if (front.wanted.empty()) {
