@@ -20,8 +20,8 @@ namespace gpuferry {
                                             std::optional<std::int64_t> stop = std::nullopt);
 
 /// About `fraction` of the rows, and all the others, each in their order. A row's side follows from
-/// `fraction`, `seed` and its position in the files, so it is the same on every device and rank,
-/// and stays when rows are appended.
+/// `fraction`, `seed` and its position in the source, so it is the same on every device and rank,
+/// and stays when rows are added at the end.
 ///
 ///     const auto [train, valid] = gpuferry::split(gpuferry::open("clicks/"), 0.9);
 [[nodiscard]] std::pair<std::shared_ptr<Source>, std::shared_ptr<Source>> split(

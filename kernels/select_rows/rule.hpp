@@ -7,7 +7,7 @@
 
 namespace gpuferry::detail {
 
-/// Which rows are left after some splits, by their stored numbers alone. A model's training and
+/// Which rows are left after some splits, by their numbers alone. A model's training and
 /// validation rows follow from it, so its values may never change.
 struct RowFilter {
   static constexpr int max_splits = 32;
@@ -19,6 +19,7 @@ struct RowFilter {
     bool keeps_first;
   };
 
+  std::int64_t origin = 0;  ///< The stored row that starts the range which was split first.
   int count = 0;
   Split splits[max_splits]{};
 
@@ -26,7 +27,7 @@ struct RowFilter {
     bool is_kept = true;
     for (int index = 0; index < count; ++index) {
       const Split& split = splits[index];
-      const std::uint64_t hash = Permutation::derive(split.key, row) >> (64 - hash_bits);
+      const std::uint64_t hash = Permutation::derive(split.key, row - origin) >> (64 - hash_bits);
       is_kept &= (hash < split.bound) == split.keeps_first;
     }
     return is_kept;

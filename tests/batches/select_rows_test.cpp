@@ -27,9 +27,11 @@ TEST_CASE("any chain of slices and splits numbers its rows as a list of them doe
     const std::int64_t rows = dice.pick<std::int64_t>({0, 1, 1023, 1024, 2048, 5000});
     RowSubset subset(rows);
     Ids ids = counting(rows);
+    bool may_split = true;
     for (int step = 0; step < 4; ++step) {
-      if (dice.one_in(2)) {
-        const std::int64_t start = dice.between(0, std::ssize(ids) / 3);
+      if (dice.one_in(2) || !may_split) {
+        const std::int64_t start = dice.one_in(3) ? 0 : dice.between(0, std::ssize(ids) / 3);
+        may_split = may_split && (subset.is_range() || start == 0);
         const std::int64_t cut = dice.between(1, (std::ssize(ids) / 3) + 1);
         subset = subset.slice(start, -cut);
         ids = Ids(ids.begin() + start, ids.begin() + std::max(start, std::ssize(ids) - cut));

@@ -15,12 +15,16 @@ using SourcePointer = std::shared_ptr<Source>;
 /// The same few slices and splits of any source of that length, for the same seed.
 SourcePointer narrowed(SourcePointer source, std::int64_t rows, std::uint64_t seed) {
   Dice dice(seed);
+  bool is_part = false;
+  bool may_split = true;
   for (std::int64_t steps = dice.between(1, 3); steps > 0; --steps, rows /= 4) {
-    if (dice.one_in(3)) {
+    if (dice.one_in(3) || !may_split) {
+      may_split = !is_part;
       source = slice(source, dice.between(0, rows / 4), -dice.between(1, (rows / 4) + 1));
     } else {
       const auto [first, second] = split(source, dice.pick({0.5, 0.9, 0.97}), dice.seed());
       source = dice.one_in(3) ? second : first;
+      is_part = true;
     }
   }
   return source;

@@ -60,7 +60,7 @@ def test_a_split_has_each_row_once_whatever_holds_it(engine, source):
     assert_same(engine.download(valid), X[held_out])
     assert_same(engine.download(train), np.delete(X, held_out, axis=0))
     assert_same(engine.download(valid[5:-5]), X[held_out[5:-5]])
-    assert_same(engine.download(source[1000:].split(0.9, 3)[1]), X[held_out[held_out >= 1000]])
+    assert_same(engine.download(source[1000:].split(0.9, 3)[1]), X[1000 + held_out[held_out < len(X) - 1000]])
     halves = [engine.download(half) for half in valid.split(0.5, seed=3)]
     assert min(map(len, halves)) > 180
     assert_same(np.sort(np.concatenate(halves)[:, 0]), X[held_out, 0])
@@ -98,6 +98,13 @@ def test_every_call_takes_a_subset(engine, source, choose, tmp_path):
         ]
         rows = np.concatenate([gf.download(batch) for loader in ranks for batch in loader])
         assert_same(rows[np.argsort(rows[:, 0])] if options else rows, x)
+
+
+def test_shifted_slices_split_alike(engine, source):
+    now, then = (engine.download(rows.split(0.9)[0]) for rows in (source[:-1], source[1:]))
+    kept = ids_of(lambda it: it[:-1].split(0.9)[0])
+    assert_same(now, X[kept])
+    assert_same(then, X[kept + 1])
 
 
 def test_a_split_of_features_keeps_their_labels_beside_them(engine, source):
@@ -204,6 +211,8 @@ def test_a_bad_value_is_placed_within_the_subset(engine, tmp_path):
         (lambda it: it["a"], TypeError, "columns="),
         (lambda it: it[1.5:], TypeError, "integers"),
         (lambda it: it[::2], ValueError, "no step"),
+        (lambda it: gf.stats(it.split(0.5)[0][1:].split(0.5)[0]), ValueError, "first split"),
+        (list, TypeError, "not iterable"),
         (lambda it: it.split(90), ValueError, "from 0 to 1"),
         (lambda it: it.split(float("nan")), ValueError, "from 0 to 1"),
         (lambda it: it.split(0.5, seed=0.5), TypeError, "integer"),

@@ -40,7 +40,9 @@ void PassLane::finish(const std::function<void()>& tick) {
     wait_until([this] { return device_.is_idle(*unpacking_); }, tick);
   }
   if (plan_.in == Route::decoded) {
-    context_.job.report().record_blocks(spec_.input.encoded->blocks());
+    const BlockCounts blocks = spec_.input.encoded->blocks();
+    context_.job.report().record_blocks(blocks);
+    context_.job.report().record_path(blocks.on_gpu != 0 ? Path::decoded : Path::staged);
   }
   leave_streams();
 }
@@ -89,7 +91,7 @@ void PassLane::record_path(Route route, const std::optional<MemoryView>& memory)
     report.record_path(Path::staged);
   } else if (route == Route::packed) {
     report.record_path(Path::packed);
-  } else if (route == Route::decoded) {
+  } else if (route == Route::decoded && spec_.matrix.knows_length()) {
     report.record_path(Path::decoded);
   }
 }

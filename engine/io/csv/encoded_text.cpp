@@ -59,9 +59,19 @@ class EncodedText final : public GroupedSource {
   }
 
   [[nodiscard]] BlockCounts blocks() const override {
-    const auto sure = static_cast<std::uint64_t>(
-        std::ranges::count_if(blocks_, [](const TextBlock& it) { return it.sure.has_value(); }));
-    return {sure, blocks_.size() - sure};
+    std::vector<bool> is_read(blocks_.size(), is_whole_);
+    for (const PlacedRange& range : ranges_) {
+      const auto after = [this](std::int64_t row) {
+        return std::ranges::upper_bound(blocks_, row, {}, &TextBlock::first_row) - blocks_.begin();
+      };
+      std::fill(is_read.begin() + after(range.rows.first) - 1,
+                is_read.begin() + after(range.rows.first + range.rows.count - 1), true);
+    }
+    BlockCounts counts;
+    for (std::size_t block = 0; block < blocks_.size(); ++block) {
+      (blocks_[block].sure ? counts.on_gpu : counts.on_host) += is_read[block] ? 1 : 0;
+    }
+    return counts;
   }
 
   [[nodiscard]] std::size_t max_wire_bytes() const override { return scanned_.max_wire_bytes; }

@@ -32,6 +32,7 @@ RowSubset RowSubset::slice(std::int64_t start, std::optional<std::int64_t> stop)
   const std::int64_t first = clipped(start);
   RowSubset part = *this;
   part.rows_ = std::max<std::int64_t>(clipped(stop.value_or(rows_)) - first, 0);
+  part.is_shifted_ = is_shifted_ || (!is_range() && first != 0);
   part.stored_ = span_of({first, part.rows_});
   part.kept_before_start_ = is_range() ? 0 : kept_before(part.stored_.first);
   return part;
@@ -43,7 +44,14 @@ RowSubset RowSubset::split(double fraction, std::uint64_t seed, bool keeps_first
                 fmt::format("a source can be split {} times over. Write this part to a file first.",
                             RowFilter::max_splits));
   }
+  // The hash knows no positions within a part, so two such slices would not split alike.
+  if (is_shifted_) {
+    throw Error(ErrorKind::argument,
+                "a slice that leaves out the first rows of a split's part cannot be split again. "
+                "Slice the source before its first split.");
+  }
   RowSubset part = *this;
+  part.filter_.origin = is_range() ? stored_.first : filter_.origin;
   // With the depth in its key, a part can be split again by the same seed.
   part.filter_.splits[part.filter_.count++] = {
       Permutation::derive(seed, -1 - filter_.count),

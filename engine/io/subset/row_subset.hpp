@@ -49,7 +49,7 @@ class RowSubset {
   [[nodiscard]] std::vector<RowRange> spans_of(
       const std::optional<std::vector<RowRange>>& positions) const;
 
-  /// The first stored rows in a row that it keeps, among those of a span. May be empty.
+  /// The first consecutive stored rows that it keeps, among those of a span. May be empty.
   [[nodiscard]] RowRange first_run(RowRange span) const;
 
   /// Copies those that it keeps of a span's rows, which are dense at `from`. Returns the end.
@@ -68,6 +68,7 @@ class RowSubset {
   std::int64_t first_tile_ = 0;
   std::shared_ptr<const std::vector<std::int64_t>> counts_;  ///< `kept_before` each tile.
   std::int64_t kept_before_start_ = 0;
+  bool is_shifted_ = false;  ///< A slice has dropped the filter's first rows.
 };
 
 }  // namespace gpuferry::detail

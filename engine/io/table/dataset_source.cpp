@@ -268,9 +268,12 @@ ArrayInfo info_of(const Dataset& dataset, std::span<const std::size_t> fields) {
   return info;
 }
 
+Record record_of(std::span<const std::size_t> fields, DType dtype) {
+  return side_by_side(fields, std::vector(fields.size(), dtype), size_of(dtype));
+}
+
 Record record_of(const Dataset& dataset, std::span<const std::size_t> fields) {
-  const DType common = info_of(dataset, fields).dtype;
-  return side_by_side(fields, std::vector(fields.size(), common), size_of(common));
+  return record_of(fields, info_of(dataset, fields).dtype);
 }
 
 std::shared_ptr<SerialSource> records_as(std::shared_ptr<SerialSource> records, ArrayInfo info,

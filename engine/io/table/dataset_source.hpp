@@ -34,7 +34,10 @@ namespace gpuferry::detail {
 /// These fields as one array of their common type, in the row layout.
 [[nodiscard]] ArrayInfo info_of(const Dataset& dataset, std::span<const std::size_t> fields);
 
-/// These fields side by side, in their common type as far as that is known.
+/// These fields side by side, in this type.
+[[nodiscard]] Record record_of(std::span<const std::size_t> fields, DType dtype);
+
+/// The same in their common type, as far as that is known.
 [[nodiscard]] Record record_of(const Dataset& dataset, std::span<const std::size_t> fields);
 
 /// What `Dataset::read` returns, as the source of the array that `info` describes.

@@ -36,8 +36,8 @@ std::vector<RowRange> blocks_in_order(const StoredBlocks& blocks, const BlockAt&
   return order;
 }
 
-/// How many of the circle's stretches of rows have none of a window's. A stretch is a tenth of the
-/// table for a window of ten pieces, and shorter for more.
+/// How many rows of the circle start a stretch that has none of a window's. A stretch is a tenth of
+/// the table for a window of ten pieces, and shorter for more.
 std::int64_t missed_stretches(std::vector<RowRange> pieces, std::int64_t rows) {
   const std::int64_t stretch = 2 * rows / (std::ssize(pieces) + 10);
   std::ranges::sort(pieces, {}, &RowRange::first);

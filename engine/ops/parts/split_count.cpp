@@ -26,7 +26,6 @@ void read_columns_as(Job& job, std::span<const std::size_t> columns, DType dtype
   JobInput& input = job.input();
   const std::vector<Field> all = input.dataset ? input.dataset->fields() : std::vector<Field>();
   std::vector<std::size_t> fields;
-  TableRead read{.record = {}, .memory = JobExecutor(job).memory()};
   for (const std::size_t column : columns) {
     if (column >= input.fields.size() ||
         common_dtype(*all[input.fields[column]].dtype, dtype) != dtype) {
@@ -34,15 +33,17 @@ void read_columns_as(Job& job, std::span<const std::size_t> columns, DType dtype
                                        "the part has other columns than the whole. Give all parts "
                                        "the same columns and types.");
     }
-    read.record.cells.push_back(
-        {fields.emplace_back(input.fields[column]), dtype, read.record.bytes});
-    read.record.bytes += size_of(dtype);
+    fields.push_back(input.fields[column]);
   }
+  const TableRead read{.record = record_of(fields, dtype), .memory = JobExecutor(job).memory()};
   ArrayInfo info = info_of(*input.dataset, fields);
   info.dtype = dtype;
   input.read_from(records_as(input.dataset->read(read.record, std::nullopt, read.memory),
                              std::move(info), input.dataset->name()));
   attach_decoder(job, input, input.dataset, input.scanned.get(), read);
+  if (input.scanned) {
+    job.report().record_path(Path::two_pass);
+  }
 }
 
 std::vector<std::uint64_t> count_part(Job& job, const KeyQuery& query) {

@@ -83,8 +83,8 @@ nb::tuple split_source(const PySource& self, double fraction, nb::handle seed) {
 
 constexpr const char* split_doc = R"(Return about `fraction` of its rows, and all the others.
 
-A row's side follows from `fraction`, `seed` and its position in the files, so it is the same on
-every device and rank, and stays when rows are appended. Each part keeps its rows' order.
+A row's side follows from `fraction`, `seed` and its position in the source, so it is the same on
+every device and rank, and stays when rows are added at the end. Each part keeps its rows' order.
 
 >>> np.save("rows.npy", np.arange(1000))
 >>> train, valid = gf.open("rows.npy").split(0.9)
@@ -129,9 +129,11 @@ void bind_files(nb::module_& module) {
                    "The names of a table's other columns.")
       .def("__getitem__", rows_of_source, "A range of its rows, as a source.")
       .def("split", split_source, "fraction"_a, "seed"_a = 0, split_doc)
-      .def("__repr__", [](const PySource& self) {
-        return nb::str("Source({!r})").format(to_text(self->name()));
-      });
+      .def("__repr__",
+           [](const PySource& self) {
+             return nb::str("Source({!r})").format(to_text(self->name()));
+           })
+      .attr("__iter__") = nb::none();  // Python would iterate by `__getitem__`.
   module.def("open", open_files);
   module.def("data_formats", data_formats);
   module.def("set_verbatim", [](const PySource& table) { set_verbatim(*table.pointer()); });
