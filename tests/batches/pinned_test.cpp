@@ -39,7 +39,7 @@ TEST_CASE("a kernel gathers pinned rows in the order that workers gather others"
   });
 }
 
-TEST_CASE("a kernel gathers pinned rows with gaps where the workers are few", "[batches]") {
+TEST_CASE("a kernel gathers pinned rows with gaps", "[batches]") {
   TestArray table = TestArray::random(DType::float32, {900, 12});
   const HostView odd{table.bytes().data() + 4, DType::float32, {900, 6}, {48, 8}};
   const BatchOptions options{.batch_size = 100, .shuffle = true};
@@ -51,7 +51,7 @@ TEST_CASE("a kernel gathers pinned rows with gaps where the workers are few", "[
       RunReport report;
       const auto got = rest_of(engine.batches({odd}, options, {.report = &report}).next_epoch());
       CHECK(same_bits(joined(rig, got), joined(rig, expected)));
-      CHECK(report.path == (threads == 2 ? "pinned" : "staged"));
+      CHECK(report.path == "pinned");
     }
   });
 }
