@@ -129,15 +129,16 @@ class ParquetFiles:
             )
 
         def check(got: GpuArray, _source: str) -> None:
-            self._check_size(*got.shape)
+            self._check_size(got.shape, self._scaled.shape[1])
             step = len(self._scaled) * (GIBIBYTE // self._scaled.size)  # What one fetch holds.
             for first in range(0, self.rows, step):
                 check_repeats(self._bench.fetch(got[first : first + step]), self._scaled)
 
         return Trial(lambda: self.source, run, check)
 
-    def _check_size(self, rows: int, columns: int) -> None:
-        if (rows, columns) != (self.rows, len(self.numeric)):
+    def _check_size(self, shape: tuple[int, ...], width: int | None = None) -> None:
+        """A peer gives a list of numbers as one column."""
+        if shape != (self.rows, width or len(self.numeric)):
             raise ValueError("the result has the wrong size")
 
     def with_cudf(self, cudf: ModuleType) -> Trial:
@@ -153,7 +154,7 @@ class ParquetFiles:
         return Trial(
             lambda: self.paths,
             run,
-            lambda got, _: self._check_size(got.num_rows(), got.num_columns()),
+            lambda got, _: self._check_size((got.num_rows(), got.num_columns())),
         )
 
     def stats_on_cpu(self) -> Trial:
@@ -169,7 +170,7 @@ class ParquetFiles:
         read = functools.partial(
             self._bench.peer("pyarrow.parquet").read_table, columns=self.numeric
         )
-        return Trial(lambda: self.source, read, lambda got, _: self._check_size(*got.shape))
+        return Trial(lambda: self.source, read, lambda got, _: self._check_size(got.shape))
 
 
 def _on_gpu(table: Table, bench: Bench, row: Row) -> None:
