@@ -22,17 +22,6 @@ CallOptions following(CallOptions options, std::vector<LibraryStream> streams) {
   return options;
 }
 
-bool is_non_blocking(const CallArguments& arguments) {
-  return nb::handle(arguments[4]).is(Py_True);
-}
-
-/// It borrows the arguments.
-CallOptions asking_late(const CallArguments& arguments) {
-  CallOptions options = placed(arguments);
-  options.library_streams = [call = nb::handle(arguments)] { return library_streams_of(call); };
-  return options;
-}
-
 }  // namespace
 
 std::optional<RunReport> last_run_of_thread() { return last_report ? *last_report : last_run(); }
@@ -57,7 +46,7 @@ CallOptions torch_options(std::string_view device, int gpu) {
 
 CallOptions loader_options(const CallArguments& arguments) {
   CallOptions options = placed(arguments);
-  options.library_streams = [held = hold(arguments)] { return library_streams_of(held.get()); };
+  options.library_streams = live_library_streams(arguments);
   return options;
 }
 
@@ -74,13 +63,7 @@ void warn_of(const std::vector<std::string>& notes) {
 }
 
 Call::Call(PyEngine& owner, const CallArguments& arguments)
-    : Call(owner, call_options(arguments), is_non_blocking(arguments)) {}
-
-Call::Call(PyEngine& owner, const CallArguments& arguments, nb::handle data)
-    : Call(owner,
-           has_numpys_memory(data) && !is_non_blocking(arguments) ? asking_late(arguments)
-                                                                  : call_options(arguments),
-           is_non_blocking(arguments)) {}
+    : Call(owner, call_options(arguments), nb::handle(arguments[4]).is(Py_True)) {}
 
 Call::Call(PyEngine& owner, CallOptions options, bool non_blocking)
     : owner_(owner), options_(watched(std::move(options), report_)) {

@@ -50,8 +50,7 @@ void keep_report(PyEngine& engine, RunReport report);
 /// -1 it runs on the device of that name.
 [[nodiscard]] CallOptions torch_options(std::string_view device, int gpu);
 
-/// For a loader, which looks at the streams again as it goes. It keeps the arguments, and with them
-/// the object of the call's stream.
+/// For a loader, which looks at the streams again as it goes.
 [[nodiscard]] CallOptions loader_options(const CallArguments& arguments);
 
 /// Adds that it stops on Ctrl-C, and fills in `report`.
@@ -69,9 +68,6 @@ using Maybe = std::optional<nb::object>;
 class Call {
  public:
   Call(PyEngine& owner, const CallArguments& arguments);
-  /// For a call whose only operand is `data`. A pageable one follows no stream, so where that is
-  /// likely, the libraries are asked for theirs only if the engine turns out to want them.
-  Call(PyEngine& owner, const CallArguments& arguments, nb::handle data);
   Call(PyEngine& owner, CallOptions options, bool non_blocking);
   Call(const Call&) = delete;
   Call& operator=(const Call&) = delete;

@@ -88,15 +88,6 @@ bool is_writable_ndarray(nb::handle array) noexcept {
   return PyArray_ISWRITEABLE(fields_of(array));
 }
 
-bool has_numpys_memory(nb::handle object) noexcept {
-  for (; object && is_ndarray(object); object = PyArray_BASE(fields_of(object))) {
-    if (PyArray_CHKFLAGS(fields_of(object), NPY_ARRAY_OWNDATA)) {
-      return true;
-    }
-  }
-  return false;
-}
-
 void describe_ndarray(nb::handle array, HostView& view) {
   PyArrayObject* fields = fields_of(array);
   const int dimensions = PyArray_NDIM(fields);

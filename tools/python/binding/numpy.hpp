@@ -17,10 +17,6 @@ void import_numpy();
 [[nodiscard]] bool is_exact_ndarray(nb::handle object) noexcept;
 [[nodiscard]] bool is_writable_ndarray(nb::handle array) noexcept;
 
-/// Whether it is an array in memory that NumPy has allocated, which is pageable unless it has been
-/// pinned since.
-[[nodiscard]] bool has_numpys_memory(nb::handle object) noexcept;
-
 /// Overwrites `view`, in the memory that it has. Throws a TypeError for elements that the engine
 /// has no type for.
 void describe_ndarray(nb::handle array, HostView& view);

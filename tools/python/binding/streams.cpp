@@ -104,10 +104,12 @@ std::vector<LibraryStream> streams_beside_torch(int gpu) {
   return library_streams(nb::make_tuple(nb::handle(torch_library.name)));
 }
 
-std::vector<LibraryStream> library_streams_of(nb::handle call) {
-  std::vector<LibraryStream> streams;
-  with_gil([&] { streams = library_streams(call[2]); });
-  return streams;
+std::function<std::vector<LibraryStream>()> live_library_streams(nb::handle call) {
+  return [held = hold(call)] {
+    std::vector<LibraryStream> streams;
+    with_gil([&] { streams = library_streams(nb::handle(held.get())[2]); });
+    return streams;
+  };
 }
 
 void record_export(const DeviceArray& array, std::optional<std::uintptr_t> stream) {

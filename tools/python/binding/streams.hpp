@@ -3,6 +3,7 @@
 #include <nanobind/nanobind.h>
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <vector>
 
@@ -28,8 +29,9 @@ namespace nb = nanobind;
 /// `library_streams` for a call on tensors that names that stream. `gpu` is -1 if it names none.
 [[nodiscard]] std::vector<LibraryStream> streams_beside_torch(int gpu);
 
-/// Those of a call's tuple as they are now. It is for any thread, and takes the GIL.
-[[nodiscard]] std::vector<LibraryStream> library_streams_of(nb::handle call);
+/// For a loader: a function that looks again each time, on any thread, and takes the GIL for that.
+/// It keeps `call`, a call's tuple, and with it the object of the call's stream.
+[[nodiscard]] std::function<std::vector<LibraryStream>()> live_library_streams(nb::handle call);
 
 /// Declares that a framework takes the array, on this stream or with none on a current one.
 void record_export(const DeviceArray& array, std::optional<std::uintptr_t> stream);

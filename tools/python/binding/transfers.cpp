@@ -33,7 +33,7 @@ nb::object transfer(PyEngine& self, nb::handle data, const TransferArguments& fo
   const Operand in(data);
   const TransferOptions options = transfer_options(form);
   const bool up = parse_place(to) == Place::device;
-  Call call(self, arguments, data);
+  Call call(self, arguments);
   call.borrow(data);
   return Call::result(call.run([&](Engine& engine, const CallOptions& how) {
     return up ? Array(engine.upload(in.input(), options, how))
