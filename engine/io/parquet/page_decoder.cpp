@@ -15,6 +15,9 @@ constexpr std::size_t max_page_streams = 4;
 
 constexpr std::size_t max_page_batches = 16;
 
+/// Twice the usual, since a slice of pages costs more to cut and to check.
+constexpr std::size_t page_slice = 2 * tuning.slice;
+
 struct WireSlice {
   PageBatch* batch;
   std::size_t offset;
@@ -39,7 +42,7 @@ PageDecoder::PageDecoder(const DecoderContext& context, PageState& state)
       record_bytes_(state.plan.rows->record.bytes),
       flags_(context.ring.first(max_page_batches * PageBatch::max_spans)),
       arrow_ring_(context.ring.subspan(flags_.size(), state.budget.ring_bytes / 4)),
-      slice_bytes_(std::min(tuning.slice, state.budget.ring_bytes / 16)),
+      slice_bytes_(std::min(page_slice, state.budget.ring_bytes / 16)),
       device_ring_({context.memory, state.budget.device_bytes}),
       batcher_(state.plan, state.budget, state.kept_rows(), has_lender_),
       free_kept_(state.kept_batches.empty() ? state.kept.bytes : std::span<std::byte>()),
