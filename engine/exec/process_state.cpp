@@ -33,6 +33,16 @@ void ProcessState::announce(const MemoryView& written) {
   }
 }
 
+std::shared_ptr<const void> ProcessState::start_reading(const SerialSource& source) {
+  if (const std::scoped_lock lock(mutex_); !being_read_.insert(&source).second) {
+    return nullptr;
+  }
+  return {&source, [this](const SerialSource* read) {
+            const std::scoped_lock lock(mutex_);
+            being_read_.erase(read);
+          }};
+}
+
 void ProcessState::keep_for_graphs(std::shared_ptr<const void> memory) {
   const std::scoped_lock lock(mutex_);
   in_graphs_.insert(std::move(memory));

@@ -8,6 +8,7 @@
 #include "engine/exec/memory_view.hpp"
 #include "engine/memory/pin_registry.hpp"
 #include "engine/memory/shared_arrays.hpp"
+#include "gpuferry/source.hpp"
 
 namespace gpuferry::detail {
 
@@ -33,6 +34,10 @@ class ProcessState {
   [[nodiscard]] std::vector<std::shared_ptr<WriteListener>> listeners_of(ByteRange range);
   void announce(const MemoryView& written);
 
+  /// A source that is read in order has one position, so one pass at a time may hold this. Null
+  /// for a second.
+  [[nodiscard]] std::shared_ptr<const void> start_reading(const SerialSource& source);
+
   /// Keeps memory that a captured CUDA graph reads. Nothing tells when its last replay has been.
   void keep_for_graphs(std::shared_ptr<const void> memory);
 
@@ -43,6 +48,7 @@ class ProcessState {
   std::mutex mutex_;
   std::vector<std::weak_ptr<WriteListener>> listeners_;
   std::set<std::shared_ptr<const void>> in_graphs_;
+  std::set<const SerialSource*> being_read_;
 };
 
 /// That of the engines on CUDA. A forked child gets a new one, and none is ever destroyed.

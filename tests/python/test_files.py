@@ -194,3 +194,12 @@ def test_a_file_with_a_format_is_not_read_as_raw_elements(tmp_path, name):
         path.write_text("a,b\n1,2\n")
     with pytest.raises(ValueError, match="nothing but elements"):
         gf.open(path, dtype="float32")
+
+
+def test_a_compressed_array_is_read_by_one_call_at_a_time(tmp_path):
+    values = np.arange(600_000, dtype=np.float64)
+    np.savez_compressed(tmp_path / "x.npz", x=values)
+    source = gf.open(tmp_path / "x.npz")
+    with pytest.raises(ValueError, match="another call is reading"):
+        gf.for_each_chunk(source, lambda *_: gf.stats(source))
+    assert gf.stats(source).max == values[-1]

@@ -5,6 +5,7 @@
 #include "engine/device/machine.hpp"
 #include "engine/pipeline/waiting.hpp"
 #include "engine/trace/nvtx.hpp"
+#include "gpuferry/error.hpp"
 
 namespace gpuferry::detail {
 namespace {
@@ -24,6 +25,21 @@ TransferKind kind_of(const PassSpec& spec, const PassPlan& plan) {
   return kind;
 }
 
+std::shared_ptr<const void> start_reading(Job& job, const JobInput& input) {
+  const auto* source =
+      input.serial ? dynamic_cast<const SerialSource*>(input.given.get()) : nullptr;
+  if (source == nullptr) {
+    return nullptr;
+  }
+  std::shared_ptr<const void> reading = job.runtime().process().start_reading(*source);
+  if (!reading) {
+    throw Error(ErrorKind::argument, input.prefix() +
+                                         "another call is reading this source, which is read in "
+                                         "order. Open it once for each call.");
+  }
+  return reading;
+}
+
 /// What a survey has kept is given up before a pass waits for memory, which might be for ever.
 void make_room(Job& job, const JobInput& input, const PassPlan& plan) {
   const MemoryNeed& need = plan.memory;
@@ -38,7 +54,10 @@ void make_room(Job& job, const JobInput& input, const PassPlan& plan) {
 }  // namespace
 
 Pass::Pass(Job& job, const PassSpec& spec, const PassPlan& plan)
-    : job_(job), plan_(plan), loop_(job.runtime().loops(), kind_of(spec, plan)) {
+    : job_(job),
+      plan_(plan),
+      reading_(start_reading(job, spec.input)),
+      loop_(job.runtime().loops(), kind_of(spec, plan)) {
   await_caller();
   make_room(job, spec.input, plan);
   if (plan.is_shared) {
@@ -67,7 +86,10 @@ Pass::Pass(Job& job, const PassSpec& spec, const PassPlan& plan)
 
 Pass::Pass(Job& job, const PassSpec& spec, const PassPlan& plan, const LaneMemory& memory,
            Stream reader)
-    : job_(job), plan_(plan), loop_(job.runtime().loops(), kind_of(spec, plan)) {
+    : job_(job),
+      plan_(plan),
+      reading_(start_reading(job, spec.input)),
+      loop_(job.runtime().loops(), kind_of(spec, plan)) {
   await_caller();
   loop_.restart();
   lanes_.emplace_back(LaneContext{job, spec, plan, *plan.memory.device, memory, loop_, reader});

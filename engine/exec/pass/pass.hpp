@@ -70,6 +70,7 @@ class Pass {
 
   Job& job_;
   const PassPlan& plan_;
+  std::shared_ptr<const void> reading_;  ///< Of the caller's source, if it is read in order.
   TunedLoop loop_;
   std::optional<Workspace> workspace_;
   std::optional<LaneSharing> sharing_;
