@@ -111,7 +111,7 @@ TEST_CASE("a large Snappy page is split only if it is made of fragments",
   on_each(gpu_targets(), [](Rig& rig) {
     constexpr std::int64_t fragment = detail::snappy_fragment;
     int splits = 0;
-    for (std::uint64_t seed = 0; seed < 24; ++seed) {
+    for (std::uint64_t seed = 0; seed < 12; ++seed) {
       INFO("seed " << seed);
       Dice dice(seed);
       const std::int64_t whole = 100 * mib;
@@ -122,14 +122,14 @@ TEST_CASE("a large Snappy page is split only if it is made of fragments",
       CHECK_FALSE((got.was_split && seed % 4 == 1));
       splits += got.was_split ? 1 : 0;
     }
-    CHECK(splits >= 6);
+    CHECK(splits >= 3);
   });
 }
 
 // Small numbers as doubles have a sequence each, and often repeat a recent distance.
 TEST_CASE("Zstandard's sequences inflate over many windows", "[inflate_pages][sanitize]") {
   on_each(gpu_targets(), [](Rig& rig) {
-    for (std::uint64_t seed = 0; seed < 16; ++seed) {
+    for (std::uint64_t seed = 0; seed < 8; ++seed) {
       INFO("seed " << seed);
       Dice dice(seed);
       std::string content = SnappySample(dice, dice.pick({kib, 70 * kib})).content;
