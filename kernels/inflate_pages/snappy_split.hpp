@@ -82,7 +82,7 @@ class SnappySplitter {
       const std::uint32_t first = walk.place;
       const std::uint32_t skipped = (page_.in + first) % 4;
       GPUFERRY_UNROLL
-      for (std::uint32_t byte = 0; byte < sizeof shares_.rows[0]; byte += 4) {
+      for (std::uint32_t byte = 0; byte < 4 * SnappyShares::row_words; byte += 4) {
         const bool is_wanted = first + byte < page_.in_bytes + skipped;
         store_aligned(row + byte,
                       is_wanted ? load_aligned<std::uint32_t>(in_ + first - skipped + byte) : 0U);

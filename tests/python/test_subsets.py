@@ -60,7 +60,10 @@ def test_a_split_has_each_row_once_whatever_holds_it(engine, source):
     assert_same(engine.download(valid), X[held_out])
     assert_same(engine.download(train), np.delete(X, held_out, axis=0))
     assert_same(engine.download(valid[5:-5]), X[held_out[5:-5]])
-    assert_same(engine.download(source[1000:].split(0.9, 3)[1]), X[1000 + held_out[held_out < len(X) - 1000]])
+    assert_same(
+        engine.download(source[1000:].split(0.9, 3)[1]),
+        X[1000 + held_out[held_out < len(X) - 1000]],
+    )
     halves = [engine.download(half) for half in valid.split(0.5, seed=3)]
     assert min(map(len, halves)) > 180
     assert_same(np.sort(np.concatenate(halves)[:, 0]), X[held_out, 0])
