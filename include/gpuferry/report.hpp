@@ -65,7 +65,7 @@ struct RunReport {
   /// The most working memory that the call held on its device at one time, results aside.
   std::uint64_t peak_device_bytes = 0;
 
-  /// Of text or Parquet on a GPU: the blocks of text or the row groups that its kernels decoded,
+  /// Of text or Parquet on a GPU: the blocks or the column chunks that its kernels decoded,
   /// and those that they left to the host.
   std::uint64_t gpu_blocks = 0;
   std::uint64_t host_blocks = 0;

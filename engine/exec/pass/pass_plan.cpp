@@ -158,7 +158,7 @@ PassPlan PassPlanner::plan() {
       return plan_.memory.device_bytes + plan_.memory.scratch_bytes;
     });
   }
-  spare_pinned_memory_its_ring();
+  skip_rings_for_pinned_memory();
   if (plan_.in == Route::staged && spec_.input.fills_in_place &&
       has_whole_records(plan_.tiling, *spec_.input.serial)) {
     plan_.in = Route::on_cpu;
@@ -206,7 +206,7 @@ void PassPlanner::plan_rings() {
 }
 
 // Both routes have the same slots, so the chunks stay as they are.
-void PassPlanner::spare_pinned_memory_its_ring() {
+void PassPlanner::skip_rings_for_pinned_memory() {
   if (!device_.device->info().reads_pinned) {
     return;
   }

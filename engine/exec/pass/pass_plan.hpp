@@ -124,7 +124,7 @@ class PassPlanner {
 
  private:
   void plan_rings();
-  void spare_pinned_memory_its_ring();
+  void skip_rings_for_pinned_memory();
   [[nodiscard]] std::int64_t elements_in(std::size_t bytes) const;
   [[nodiscard]] std::size_t wanted_chunk() const;
   [[nodiscard]] std::size_t op_bytes(const Tiling& tiling) const;
